@@ -111,7 +111,7 @@ class SuiteGate:
 
     Attributes:
         name: The suite's name.
-        targets: How each target did, in the suite's order.
+        targets: How each target did, in the suite's order, but with the reference first.
         shortfalls: A sentence for each part of the gate that was missed.
         doubts: A sentence for each part that is neither met nor missed.
         by: The columns that the cases were sliced by.
@@ -136,6 +136,8 @@ class SuiteGate:
     """The cases that make a forbidden call in a larger share of their trials than they did."""
     still_forbidden: tuple[str, ...] = field(default=(), repr=False)
     """The cases whose forbidden calls are excused, since they made them before too."""
+    failing_new_cases: int = field(default=0, repr=False)
+    """How many failing cases the baseline does not know, where only the pass rate holds them to anything."""
 
     @property
     def last(self) -> TargetPasses:
@@ -157,6 +159,8 @@ class SuiteGate:
         if self.more_forbidden and "never_calls" not in self.missed:
             where = f"{counted(len(self.more_forbidden), 'case')}: {listed(self.more_forbidden)}"
             sentences.append(f"A forbidden call is made more often than before in {where}.")
+        if self.failing_new_cases:
+            sentences.append(f"The baseline does not know {counted(self.failing_new_cases, 'failing case')}.")
         if self.shortfalls:
             return sentences
         if excused := [id for id in self.still_forbidden if id not in self.more_forbidden]:

@@ -88,10 +88,11 @@ def test_a_page_lists_only_the_prohibitions_that_its_table_counts(suite, cli):
     assert listed == {
         ("not_contains", "good"): 22,
         ("not_contains", "bad"): 3,
-        ("pass_rate", "good"): 22,
-        ("pass_rate", "bad"): 18,
+        ("pass_rate", "bad"): 15,
     }
-    assert "25 of 25" in page and "not_contains (25)" in page and "Failed (21)" in page
+    assert (
+        "25 of 25" in page and "not_contains (25)" in page and "Failed (18)" in page and "repeats a lone check" in page
+    )
     cli("report", "--output", "a.xml")
     failed = Counter(each.get("classname") for each in ElementTree.parse("a.xml").iterfind(".//testcase[failure]"))
     assert (failed["not_contains"], failed["pass_rate"]) == (3, 18)

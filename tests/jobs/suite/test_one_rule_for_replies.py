@@ -556,8 +556,8 @@ def test_a_whole_reply_with_no_text_is_blank_unless_the_path_is_wrong(judged, pa
     blank, good = (events(*each) if isinstance(each, list) else each for each in (blank, good))
     [row] = judged([[blank]], {"contains": "ok"}, "no paths", good, output=path)
     assert row["reason"] == "The reply is blank."
-    [row] = judged([[blank]], {"contains": "ok"}, "no paths", output="output")
-    assert "finds nothing" in row["error"]
+    with pytest.raises(InputError, match="finds nothing"):
+        judged([[good]], {"contains": "ok"}, "no paths", good, output="output")
 
 
 def test_a_run_with_unreadable_replies_does_not_hold_resume_for_ever(suite, agent):
@@ -618,4 +618,4 @@ def test_messages_may_end_on_the_users_closing_words_but_not_on_the_question(jud
 
 def test_an_error_quotes_no_piece_of_a_stream(judged):
     [row] = judged([[events({"delta": "ak-9fT2xQ7"}, {"delta": "mVb31LcZ8"})]], {"contains": "ok"}, good=events(GOOD))
-    assert "It has text at " in row["error"] and "delta" in row["error"] and "9fT2" not in json.dumps(row)
+    assert "It has text at " in row["reason"] and "delta" in row["reason"] and "9fT2" not in json.dumps(row)

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from unicodedata import normalize
 
 from evenhand.core.advice import as_typed, field_option
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_text, counted, fingerprint, listed
@@ -30,7 +31,6 @@ from evenhand.data.chats.conversations import (
     split_conversation,
 )
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
-from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import Columns, fold_name
 from evenhand.data.files.reading import refuse_selection
 from evenhand.data.values import steps_behind

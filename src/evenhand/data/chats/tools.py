@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from evenhand.core.decoding import decoded
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
@@ -172,7 +173,7 @@ def holds_failure(value: Any, is_failed: Callable[[dict[str, Any]], bool] = is_f
             return False
         return is_failed(item) or any(holds_failure(each, is_failed, depth + 1) for each in wrapped_in(item))
 
-    items = as_list(_json_in(value) if isinstance(value, str) else value)
+    items = as_list(_data_in(value))
     return bool(items) and all(map(fails, items))
 
 
@@ -188,8 +189,15 @@ def wrapped_in(data: dict[str, Any]) -> list[Any]:
 
 def objects_among(values: Iterable[Any]) -> list[dict[str, Any]]:
     """Return the values that are objects, as data or as JSON in a text."""
-    decoded = (_json_in(value) if isinstance(value, str) else value for value in values)
-    return [value for value in decoded if isinstance(value, dict)]
+    return [value for value in map(_data_in, values) if isinstance(value, dict)]
+
+
+def _data_in(value: Any) -> Any:
+    return decoded(_unfenced(value)) if isinstance(value, str) else value
+
+
+def _unfenced(text: str) -> str:
+    return text.strip().removeprefix("```json").strip("`")
 
 
 def without_repeats(calls: Iterable[ToolPart], earlier: list[Any]) -> list[Any]:
@@ -254,7 +262,7 @@ def holds_a_call(value: Any) -> bool:
 def _json_in(text: str) -> Any:
     """Return the data that a text is, with or without a fence around it, or else None."""
     try:
-        return json.loads(text.strip().removeprefix("```json").strip("`"))
+        return json.loads(_unfenced(text))
     except (ValueError, RecursionError):
         return None
 

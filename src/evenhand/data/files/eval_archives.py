@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenhand.core.advice import as_typed
+from evenhand.core.decoding import parse_json
 from evenhand.core.errors import InputError
-from evenhand.data.files.cells import parse_json
 from evenhand.data.files.rows import Fault, Sheet
 from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_STREAMED_BYTES, SourceFile, check_size
 

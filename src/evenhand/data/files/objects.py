@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.core.advice import as_typed
+from evenhand.core.decoding import parse_json
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.conversations import is_conversation
-from evenhand.data.files.cells import parse_json
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.lone_chats import messages_in_document, messages_in_records, row_of_document
 from evenhand.data.files.paths import compile_path, suggest_paths

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from evenhand.core.advice import as_typed, field_option
+from evenhand.core.decoding import decoded, structure_in
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
-from evenhand.data.files.cells import decoded, structure_in
 from evenhand.data.files.columns import Columns, fold_name
 from evenhand.data.files.lone_chats import is_dialogue
 from evenhand.data.files.rows import Fault, Sheet, cells_by_key

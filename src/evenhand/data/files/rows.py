@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from evenhand.core.advice import field_option
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
-from evenhand.data.files.cells import cell_text, scalar_in, structure_in
+from evenhand.data.files.cells import cell_text, scalar_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.values import to_builtin
 

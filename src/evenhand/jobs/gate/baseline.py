@@ -188,12 +188,14 @@ class RunLines:
     Attributes:
         identities: What each check is known by.
         lines: Each check's line, or None if it is unscored.
+        unscored: The name of each check that could not be judged.
     """
 
     def __init__(self, cases: Iterable[ScoredCase], suite: SuiteOutcome | None) -> None:
         self._suite = suite
         self._tests_with_failed_check: set[str] = set()
         self.lines: list[BaselineScore | None] = []
+        self.unscored: list[str] = []
         self.identities = identify(cases, self._add)
         for line, identity in zip(self.lines, self.identities.checks, strict=True):  # Units depend on all the cases.
             if line and identity.is_positional:
@@ -204,6 +206,8 @@ class RunLines:
     def _add(self, item: ScoredCase, name: str) -> None:
         score = item.result.score
         self.lines.append(None if score is None else _line_of(item, score, name, is_in_suite=self._suite is not None))
+        if score is None and item.result.error:
+            self.unscored.append(name)
         if item.check and item.failed:
             self._tests_with_failed_check.add(item.check.test)
 

@@ -1,7 +1,7 @@
 """Saving a run's scores in the baseline, without losing the checks that the run did not make."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenhand.core.errors import InputError
@@ -16,6 +16,7 @@ from evenhand.jobs.gate.baseline import (
     was_selected,
     write_baseline,
 )
+from evenhand.jobs.gate.changes import TRIAL_IN_NAME
 from evenhand.jobs.gate.identities import masked
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
@@ -36,13 +37,20 @@ class SavedBaseline:
     removed: int = 0
     selection: str | None = None
     """Which of its rows the run had, if it did not have them all."""
+    unscored: int = 0
+    """The run's checks that were left out, as they could not be judged."""
+    unscored_cases: int = 0
+    """How many cases those are in."""
 
     @property
     def others(self) -> str:
-        """The sentences that say what became of the checks that did not run."""
+        """The sentences that say what became of the checks that did not run, or have no score."""
         sentences = []
         if self.selection:
             sentences.append(f"The run had {self.selection}. To save them all, run with no --where or --sample.")
+        if self.unscored:
+            where = f"{counted(self.unscored, 'unscored check')} in {counted(self.unscored_cases, 'case')}"
+            sentences.append(f"Left out {where}. To add them, run and save again.")
         if self.kept:
             sentences.append(f"Kept {counted(self.kept, 'check')} that did not run.")
         if self.stale:
@@ -67,9 +75,11 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
         )
     own = RunLines(run.scored_cases(), run.suite)
     new = own.baseline()
+    cases = {TRIAL_IN_NAME.sub("", name) for name in own.unscored}
+    saved = SavedBaseline(len(new.checks), selection=selection, unscored=len(own.unscored), unscored_cases=len(cases))
     if not path.exists():
         write_baseline(new, path)
-        return SavedBaseline(len(new.checks), selection=selection)
+        return saved
 
     old = _load_to_update(path)
     pairing = pair(old.checks, own.identities.checks)
@@ -83,8 +93,8 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
     replaced = len(pairing.further_trials)  # Kept, an older version's trials would count in their cases' means.
     if prune:
-        return SavedBaseline(len(new.checks), len(kept), removed=len(stale) + replaced)
-    return SavedBaseline(len(new.checks), len(kept), 0 if selection else len(stale), replaced, selection)
+        return replace(saved, kept=len(kept), removed=len(stale) + replaced)
+    return replace(saved, kept=len(kept), stale=0 if selection else len(stale), removed=replaced)
 
 
 def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> Callable[[BaselineScore], bool]:

@@ -423,7 +423,9 @@ class Scores(ScoreFigures, Evaluation):
                 yield from items
 
         items, worst_first = once_each if self.gate else tested, attrgetter("worst_first")
-        return Listing("Every score, worst first", "scores", "score", items, brief, order=worst_first, facets=facets)
+        counts = ": one for each check, and each trial's pass rate unless it repeats a lone check" if self.gate else ""
+        caption = f"Every score, worst first{counts}"
+        return Listing(caption, "scores", "score", items, brief, order=worst_first, facets=facets)
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""

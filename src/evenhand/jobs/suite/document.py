@@ -18,6 +18,10 @@ from evenhand.judging.metrics.expectations import PROHIBITIONS, NotRegex
 KeyPath = Sequence[str | int]
 """The keys and indexes that lead from the top of a file to a value."""
 
+_TAG_PREFIX = "tag:yaml.org,2002:"  # What !! stands for.
+_STANDARD_TAG = re.compile(
+    f"{_TAG_PREFIX}(str|int|float|bool|null|map|seq|set|omap|pairs|binary|timestamp|merge|value|python/tuple)"
+)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?")
 # How plain values are read. "text" keeps True and null as they are typed, and "json" takes 1.50 for a number.
 # "text or json" is text if it is one value. "matched json" has no empty value, as a null matches what is absent.
@@ -59,6 +63,7 @@ class SuiteDocument:
             root = _composer(text).get_single_node()
             if root is None:
                 raise InputError(f"{path} is empty.")
+            _check_tags(path, text)
             _NodeReader(path, text.splitlines()).visit(root, _SUITE)
         return cls(path, value_of(path, root), root)
 
@@ -85,8 +90,23 @@ def check_yaml_cases(path: Path) -> None:
             roots = []  # All are kept, as the reader knows a node by its address.
             while composer.check_node():
                 roots.append(composer.get_node())
+            _check_tags(path, text)
             for root in roots:
                 reader.visit(root, _FILE_OF_CASES)
+
+
+def _check_tags(path: Path, text: str) -> None:
+    """Raise `InputError` for a tag such as !include, which would be dropped. Only events show a lone !."""
+    if "!" not in text:
+        return
+    parser = _composer(text)
+    while parser.check_event():
+        event = parser.get_event()
+        if (tag := getattr(event, "tag", None)) and not _STANDARD_TAG.fullmatch(tag):
+            raise InputError(
+                f"{path}, line {event.start_mark.line + 1}: YAML takes {tag.replace(_TAG_PREFIX, '!!')} for a tag, and "
+                "a suite has none. Write the value itself. Put a text that starts with ! in quotes."
+            )
 
 
 def _composer(text: str) -> Any:

@@ -105,8 +105,11 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
             conclusion += " Run them all on a version that you trust, and then: evenhand baseline save"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
-    if not wanted.pass_rate:
-        gate = _with_new_cases(gate, _new_cases(cases, changes))
+    new_cases = _new_cases(cases, changes)
+    if wanted.pass_rate:
+        gate = replace(gate, failing_new_cases=sum(passed is False for passed in new_cases.values()))
+    else:
+        gate = _with_new_cases(gate, new_cases)
     is_all_known = not (changes.newly_failing or changes.new_and_failing or changes.not_comparable)
     if wanted.pass_rate == 1 and gate.missed == ("pass_rate",) and gate.last.trials.passed and is_all_known:
         gate = replace(gate, shortfalls=[f"{gate.shortfalls[0]} {_ALLOW_KNOWN}"])
@@ -254,15 +257,28 @@ def gated_comparison(
         and not (comparison.shortfalls or gate.shortfalls)
         and any(passes[each].trials.failed for each in candidates)
     ):
-        doubt = f"Inconclusive: {why}. To gate {listed(candidates)}, put a target that works first."
+        doubt = f"Inconclusive: {why}. To gate {listed(candidates)}, put a target that works first, or set `against`."
         gate = replace(gate, doubts=[doubt, *gate.doubts])
         return replace(comparison.undecided(" ".join([*gate.doubts, *gate.caveats])), gate=gate)
     gated = replace(comparison, gate=gate, conclusive=comparison.conclusive and not gate.doubts)
     met = [f"The gate is met by {listed(candidates)}, against {first}."] if gated.conclusive else []
+    if met and wanted.against is None:
+        met += _signs_of_reversal(comparison, first)
     verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else met
     if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
         return replace(gated, conclusion=" ".join([*verdict, *gate.caveats, *gate.doubts]), more_cases=None)
     return replace(gated, conclusion=" ".join([*verdict, comparison.conclusion, *gate.caveats, *gate.doubts]))
+
+
+def _signs_of_reversal(comparison: TargetComparison, first: str) -> list[str]:
+    """Return a warning if the reference looks like the one to gate. A tool that sorts keys puts "new" before "old"."""
+    signs = []
+    if better := dict.fromkeys(each.target for each in comparison.changes if each.finding == "better"):
+        signs.append(f"is worse than {listed(better)}")
+    references = (each.before.case for each in comparison.cases)
+    if ids := {str(case.id) for case in references if NeverCalls().forbidden_tools(case)}:
+        signs.append(f"makes a forbidden call in {counted(len(ids), 'case')}")
+    return [f"The reference, {first}, {' and '.join(signs)}. If it is the one to gate, set `against`."] if signs else []
 
 
 def _passes(trials: Sequence[_CaseTrial], latency_p95: float | None) -> TargetPasses:

@@ -142,7 +142,7 @@ class LoadedSuite:
         pass_rate = gate.pass_rate
         if pass_rate is None and max_drop is None:
             pass_rate = 1.0
-        return GateEntry(pass_rate=pass_rate, max_drop=max_drop, latency_p95=gate.latency_p95)
+        return gate.model_copy(update={"pass_rate": pass_rate, "max_drop": max_drop})
 
     def _metrics_for(self, gate: GateEntry, baseline: Baseline | None = None) -> list[Metric]:
         """Return the metrics, with a pass rate that says which cases the gate would let fail."""

@@ -271,9 +271,11 @@ class GateEntry(_SuitePart):
     pass_rate: _Proportion | None = None
     """The share of trials that must pass. It is 1 unless there is a max_drop. 0 gates on changes alone."""
     max_drop: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The fall, from the baseline or the first target, that must be ruled out."""
+    """The fall, from the baseline or the reference target, that must be ruled out."""
     latency_p95: Annotated[float, Field(gt=0)] | None = None
     """The seconds within which 95% of the replies must come."""
+    against: _Text | None = None
+    """The target that the others are compared with, and which is not gated. By default it is the first."""
 
 
 class SuiteFile(_SuitePart):
@@ -282,7 +284,7 @@ class SuiteFile(_SuitePart):
     name: _Text | None = None
     """What reports and the baseline call the suite. By default it is the file's name."""
     targets: Annotated[dict[str, Annotated[TargetEntry, _short_for("target", TargetEntry)]], Field(min_length=1)]
-    """One target is scored. Two or more are compared with the first."""
+    """One target is scored. Two or more are compared with the first, or with the gate's `against`."""
     judge: _Text | None = None
     """The judge, unless the command names one. By default it is the one in the settings."""
     metrics: Annotated[

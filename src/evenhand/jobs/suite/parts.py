@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.jobs.suite.cases import SuiteCase
 from evenhand.jobs.suite.conversations import ConversingTarget
 from evenhand.jobs.suite.document import SuiteDocument
@@ -33,9 +33,9 @@ def suite_targets(
 ) -> list[Target]:
     """Return the suite's targets, ready for any conversations. None has been imported or called yet."""
     targets = []
-    for name, entry in suite.targets.items():
+    for name in _reference_first(suite, document):
         try:
-            targets += named_targets([(name, _described(entry, document.path.parent))])
+            targets += named_targets([(name, _described(suite.targets[name], document.path.parent))])
         except InputError as error:
             key = error.key if isinstance(error, HttpTargetError) else ""
             raise InputError(f"{document.place('targets', name, key)}: {error}") from None
@@ -45,6 +45,16 @@ def suite_targets(
     models = _user_models(cases, judge)
     # An earlier run's outputs are whole conversations already.
     return [target if isinstance(target, Recorded) else ConversingTarget(target, models) for target in targets]
+
+
+def _reference_first(suite: SuiteFile, document: SuiteDocument) -> list[str]:
+    against = suite.gate.against
+    with located(document.place("gate", "against")):
+        if against is not None and against not in suite.targets:
+            raise InputError(f"`against`: {unknown_name('target', against, suite.targets)}")
+        if against is not None and len(suite.targets) == 1:
+            raise InputError("`against` names the only target, which leaves none to gate. Add another, or delete it.")
+    return sorted(suite.targets, key=lambda name: name != against)
 
 
 def suite_metrics(suite: SuiteFile, document: SuiteDocument, cases: Sequence[SuiteCase]) -> list[Metric]:

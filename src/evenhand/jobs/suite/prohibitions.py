@@ -10,6 +10,8 @@ _BETWEEN_SLASHES = r"^/[^/]+/g?ig?$"  # As JavaScript writes a pattern.
 _AS_IN_JAVASCRIPT = re.compile(r"/((?:[^/\\]|\\.)+)/(g?i?m?s?g?)")
 _AS_IN_PYTHON = re.compile(r"""r(['"])(.*)\1""")
 _DOUBLED_CLASS = re.compile(r"\\\\(?=[dwsbDWS](?![A-Za-z_]))")
+_BETWEEN_STARS = re.compile(r"(?=.*\w)\*(?:[^*]++\*)+")  # Markdown's ** is ordinary text.
+_FILE_TO_READ = re.compile(r"file://[^/].*\.\w+")  # A reply may well leak file:///etc/passwd.
 _PLAINLY_A_PATTERN = re.compile(
     rf"""
       \(\?(?:[aimsx]+[):]|[:=!]|<[=!])                # (?i), (?:a) or (?!a)
@@ -50,12 +52,20 @@ def checked_text(text: str) -> str:
             r"if it has a backslash. For a whole word, write not_regex: '\bWORD\b'"
         )
     if _PLAINLY_A_PATTERN.search(text):
-        escaped = _past_the_checks(re.escape(text).replace("\\ ", " "))
-        raise ValueError(
-            f"'{text}' looks like a pattern, but would be sought as it stands. Put it under `not_regex`. "
-            f"To forbid these very characters, write not_regex: '{escaped}'"
-        )
-    return text
+        kind, remedy = "a pattern", "Put it under `not_regex`"
+    elif _BETWEEN_STARS.fullmatch(text):
+        kind, remedy = "a pattern", "Leave out the stars, as a text is found anywhere in a reply"
+    elif _FILE_TO_READ.fullmatch(text):
+        kind, remedy = "a file to read", "List the file's texts here"
+    else:
+        return text
+    raise ValueError(f"'{text}' looks like {kind}, but would be sought as it stands. {remedy}. {how_to_forbid(text)}")
+
+
+def how_to_forbid(text: str) -> str:
+    """Return advice on forbidding a text that is refused as it stands."""
+    escaped = _past_the_checks(re.escape(text).replace("\\ ", " "))
+    return f"To forbid these very characters, write not_regex: '{escaped}'"
 
 
 def checked_pattern(pattern: str) -> str:

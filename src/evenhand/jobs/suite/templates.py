@@ -8,6 +8,8 @@ from evenhand.core.errors import InputError
 from evenhand.jobs.suite.cases import SuiteCase
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.model import SuiteFile
+from evenhand.jobs.suite.prohibitions import how_to_forbid
+from evenhand.judging.metrics.expectations import NotContains, NotRegex
 
 _DOUBLE = re.compile(r"\{\{\s*(?:vars\.)?([\w-]+(?: [\w-]+)*)[^{}]{0,80}\}\}")
 _SINGLE = re.compile(r"\{([\w -]+)\}")
@@ -24,6 +26,8 @@ def check_no_templates(suite: SuiteFile, document: SuiteDocument, cases: Sequenc
         columns |= own
         for key, wanted in case.expectations.items():
             _check(wanted, own, f"{case.place}: `{key}`", _IN_EACH_CASE)
+            if key in (NotContains.name, NotRegex.name):
+                _check_prohibition(wanted, own, f"{case.place}: `{key}`")
         if has_model:  # Any other target may fill it in.
             for key in ("input", "turns", "system"):
                 _check(getattr(case.entry, key), own - {key}, f"{case.place}: `{key}`", _BY_A_FUNCTION)
@@ -34,6 +38,13 @@ def check_no_templates(suite: SuiteFile, document: SuiteDocument, cases: Sequenc
         place = f"{document.place('targets', name, 'system')}: `system`"
         for slot in (_DOUBLE, _SINGLE):  # A service's `body` takes single braces, so they are tried here too.
             _check(target.system, columns, place, _BY_A_FUNCTION, slot)
+
+
+def _check_prohibition(texts: Sequence[str], columns: Container[str], place: str) -> None:
+    """Refuse single braces too. Any other check would fail on them, but a prohibition would pass every case."""
+    for found in (each for text in texts for each in _SINGLE.finditer(text) if each[1] in columns):
+        cause = f"{found[0]} names a column, but this text is never expanded"
+        raise InputError(f"{place}: {cause}. {_IN_EACH_CASE}. {how_to_forbid(found[0])}")
 
 
 def _check(value: Any, columns: Container[str], place: str, remedy: str, slot: re.Pattern[str] = _DOUBLE) -> None:

@@ -56,7 +56,7 @@ class Output:
     images: tuple[CaseImage, ...] = ()
     is_outage: bool = False
     asked: Any = None
-    own_doing: Literal["a crash", "an unreadable reply"] | None = None
+    own_doing: Literal["a crash", "an unreadable reply", "no text"] | None = None
     waited: float | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """What a reply says of its own failure. A function's reply, a service's and each event are held to the same rule."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,14 +12,17 @@ _ENDING_KEYS = ("finishreason", "stopreason", "donereason")
 _HOLDERS_OF_AN_ENDING = ("choices", "candidates", "delta", "responsemetadata", "metadata", "meta")
 _EARLY_ENDINGS = {
     *("error", "abort", "aborted", "cancelled", "malformedfunctioncall"),
-    *("length", "maxtokens", "maxoutputtokens", "modellength", "modelcontextwindowexceeded"),
+    *("length", "modellength", "modelcontextwindowexceeded"),
     *("contentfilter", "contentfiltered", "refusal", "safety", "recitation", "blocklist", "prohibitedcontent", "spii"),
 }
+_AT_A_LIMIT = re.compile("^max|(?<!de)(?<!un)limit")
 
 
 def reported_error(beside: Mapping[str, Any]) -> str | None:
     """Return the error that the keys beside an answer report, if they do."""
-    if (key := failure_mark(beside)) is None:
+    # A tool's result may be truncated and still be a success, so this is no mark of failure in general.
+    cuts = (key for key, value in beside.items() if folded(key) == "truncated" and str(value).lower() == "true")
+    if (key := failure_mark(beside) or next(cuts, None)) is None:
         return None
     value = beside[key]
     if str(value).lower() in ("true", "false"):
@@ -28,7 +32,8 @@ def reported_error(beside: Mapping[str, Any]) -> str | None:
 
 def is_bad_ending(reason: str) -> bool:
     """Return whether the reason that is given for an ending says that the answer is not whole."""
-    return folded(reason) in _EARLY_ENDINGS or folded(reason) in FAILED_STATUSES
+    name = folded(reason)
+    return name in _EARLY_ENDINGS or name in FAILED_STATUSES or _AT_A_LIMIT.search(name) is not None
 
 
 def early_ending(reply: Any) -> str | None:

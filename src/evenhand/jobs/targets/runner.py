@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 from evenhand.core.advice import as_typed, field_option, option
+from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
@@ -195,13 +196,22 @@ class TargetRunner:
             return wanted, await self._output(wanted.target, questions[wanted.place])
 
         with run.progress.counting("Making outputs", len(questions) * len(self.targets)) as progress, run.unbatched():
+            without_text = []
             for phase in self._phases(len(questions)):
                 outputs: Any = stream(phase, make, run.settings.max_concurrency, progress)
                 async with aclosing(outputs):
                     async for wanted, output in outputs:
                         found[wanted.target][wanted.place] = output
+                        if output.own_doing == "no text":
+                            without_text.append(wanted)
                         if wanted.target in self._watched:
                             self._watched[wanted.target].see(output)
+            # This waits for all the replies, so that no verdict depends on which came first.
+            with_text = set(filter(_has_given_text, {each.target for each in without_text}))
+            for target, place in without_text:
+                if target in with_text:
+                    await self._fail_as_blank(target, questions[place])
+                    found[target][place] = await self._output(target, questions[place])
         made = Reiterable(lambda: ([own[place] for own in found.values()] for place in range(len(questions))))
         warn_all(notes_on_mixed_sources(made))
         return made
@@ -336,6 +346,16 @@ class TargetRunner:
         if isinstance(target, Recorded):
             output = with_hidden_values_noted(output, self.metrics)
         return ready_to_judge(output, self.metrics)
+
+    async def _fail_as_blank(self, target: Target, question: Case) -> None:
+        key = target.key(question)
+        failure = f"Its reply is blank where others have their answer. {target.made[key].unscored}"
+        target.made[key] = output = replace(target.made[key], failure=failure, unscored=None, own_doing=None)
+        await self._records[target].add(output)
+
+
+def _has_given_text(target: Target) -> bool:
+    return any(not (each.failure or each.unscored or is_hollow(each.value)) for each in target.made.values())
 
 
 def _without_faults(questions: DiskList[Case]) -> Iterable[Case]:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
 
+from evenhand.core.decoding import decoded
 from evenhand.core.secrets import hide
 from evenhand.core.text import as_json, as_text, counted, shorten
 from evenhand.data.chats.parts import TextPart, ToolResultPart
 from evenhand.data.chats.tools import wrapped_in
-from evenhand.data.files.cells import decoded
 
 _LONGEST_SHOWN = 70
 _LEAD_IN = 20

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from evenhand.core.calls import Choice
+from evenhand.core.decoding import structure_in
 from evenhand.core.outcomes import (
     Answered,
     Outcome,
@@ -20,7 +21,6 @@ from evenhand.core.outcomes import (
 from evenhand.core.prompts import tagged
 from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.case import Case
-from evenhand.data.files.cells import structure_in
 from evenhand.judging.checklists.checklist import Checklist, ChecklistItem
 from evenhand.judging.checklists.tally import exact_points, worth
 from evenhand.judging.metrics.base import Metric, blank_score, column_in

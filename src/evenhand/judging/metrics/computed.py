@@ -8,6 +8,7 @@ from typing import Any
 from unicodedata import is_normalized, normalize
 
 from evenhand.core.arguments import check_arguments
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
 from evenhand.core.outcomes import Unscored
 from evenhand.core.secrets import reveal
@@ -16,7 +17,7 @@ from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.conversations import is_reply
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.thinking import without_thinking
-from evenhand.data.files.cells import cell_text, structure_in
+from evenhand.data.files.cells import cell_text
 from evenhand.data.files.columns import field_named
 from evenhand.data.values import copy_containers, readable
 from evenhand.judging.metrics.base import Metric, column_in

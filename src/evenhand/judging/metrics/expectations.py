@@ -13,6 +13,7 @@ from unicodedata import normalize
 from pydantic_core import from_json
 
 from evenhand.core.calls import Choice
+from evenhand.core.decoding import structure_in
 from evenhand.core.emptiness import is_hollow, is_invisible
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import (
@@ -32,7 +33,6 @@ from evenhand.data.case import Case
 from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.thinking import without_later_thinking
-from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, further_steps, replies_as_sent, steps_of

@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evenhand.core.calls import Choice, Message, Request, TypedQuestion
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered_at_cost
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import Case
-from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import JudgedMetric
 from evenhand.judging.metrics.claims import AGAINST_CONTEXT, LISTING, ClaimsMetric

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, role_of
@@ -14,7 +15,6 @@ from evenhand.data.chats.parsing import CONTENT_KEYS, parse_messages
 from evenhand.data.chats.parts import ChatMessage, TextPart
 from evenhand.data.chats.thinking import may_think
 from evenhand.data.chats.unread_calls import may_list_calls_made
-from evenhand.data.files.cells import structure_in
 from evenhand.data.values import readable, reply_steps
 
 AS_SENT = "replies_as_sent"

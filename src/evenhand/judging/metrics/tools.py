@@ -10,6 +10,7 @@ from itertools import compress, product, zip_longest
 from typing import Any, NamedTuple
 
 from evenhand.core.arguments import check_arguments
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
@@ -21,7 +22,6 @@ from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
 from evenhand.data.chats.tools import call_by_names, calls_in_text, has_call_markup, holds_a_call, read_call
 from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls, may_list_calls_made
-from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import Metric, blank_score, column_in
 from evenhand.judging.metrics.call_values import covers, differences, is_readable, normalised, result_faults, shown

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
+from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError
 from evenhand.core.prompts import fill, tagged
 from evenhand.data.case import Case
-from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.trajectories import tool_evidence
 
 NO_REASON = "A decision model gives no reason."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from evenhand.core.decoding import decoded
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import (
@@ -17,7 +18,6 @@ from evenhand.data.chats.conversations import (
     split_prompt,
 )
 from evenhand.data.chats.frameworks import in_reply
-from evenhand.data.files.cells import decoded
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.layouts.printouts import printed_content
 from evenhand.data.files.layouts.records import first, object_in

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evenhand.data.files.cells import decoded
+from evenhand.core.decoding import decoded
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.layouts.otel_conventions import with_tool_attributes
 from evenhand.data.files.layouts.records import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.core.advice import field_option
+from evenhand.core.decoding import decoded, structure_in
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import final_answer
-from evenhand.data.files.cells import decoded, structure_in
 from evenhand.data.files.layouts.exchanges import answer_messages, asked_messages, conversation_fields
 from evenhand.data.files.layouts.records import (
     ToolRecord,

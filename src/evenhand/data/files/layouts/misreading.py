@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Any
 
 from evenhand.core.advice import field_option
+from evenhand.core.decoding import decoded
 from evenhand.data.chats.conversations import conversation_in
-from evenhand.data.files.cells import decoded
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.layouts.exchanges import messages_in_reply
 from evenhand.data.files.layouts.table import LAYOUTS, from_option, layout_advice, layout_of

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evenhand.core.decoding import decoded, structure_in
 from evenhand.core.text import as_text
-from evenhand.data.files.cells import decoded, structure_in
 from evenhand.data.files.layouts.otel_files import OtelSpan, merged, otel_spans
 from evenhand.data.files.layouts.printouts import printed_call
 from evenhand.data.files.layouts.records import ToolRecords, ToolRow, first, object_in

@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from evenhand.data.files.cells import LONGEST_LITERAL
+from evenhand.core.decoding import LONGEST_LITERAL
 
 _CALL = re.compile(r"(Response\w*(Call|WebSearch)|McpCall|ChatCompletionMessage\w*ToolCall)\(\w+=")
 _MESSAGE = re.compile(r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") additional_kwargs=\{\}""")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
+from evenhand.core.decoding import decoded
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
-from evenhand.data.files.cells import decoded
 from evenhand.data.files.layouts.records import first, object_in
 
 LONGEST_COLUMN = 200

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evenhand.core.decoding import structure_in
 from evenhand.data.chats.parts import ToolCallPart
-from evenhand.data.files.cells import cell_text, structure_in
+from evenhand.data.files.cells import cell_text
 from evenhand.data.files.layouts.exchanges import MAX_DEPTH
 from evenhand.data.files.layouts.records import object_in
 from evenhand.data.files.layouts.spans import Span

@@ -7,11 +7,11 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from evenhand.core.advice import field_option
+from evenhand.core.decoding import decoded
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_text, counted
 from evenhand.data.chats.conversations import final_answer, role_of
-from evenhand.data.files.cells import decoded
 from evenhand.data.files.layouts.exchanges import (
     Messages,
     answer_messages,

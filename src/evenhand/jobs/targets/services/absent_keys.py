@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evenhand.data.files.cells import decoded
+from evenhand.core.decoding import decoded
 
 
 def absent_key(path: str, documents: Sequence[Any]) -> str | None:

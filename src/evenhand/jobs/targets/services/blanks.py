@@ -1,11 +1,23 @@
-"""Telling a reply that has no text from a path that is wrong, where the reply's protocol is known."""
+"""Telling a reply that has no text from a path that is wrong."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from evenhand.core.errors import InputError
+from evenhand.data.files.paths import texts_by_path
 from evenhand.jobs.targets.services.endings import UNNAMED
 
 _TEXT = "some text"
+
+
+class NoTextFound(InputError):
+    """The path of the output finds nothing in a whole stream. Only other replies can show whether the path is right."""
+
+
+def has_no_text(documents: Sequence[Any], end: str | None) -> bool:
+    """Return whether a stream has no text but the names of its events, so that no path could find an answer."""
+    texts = (text for each in documents for path, text in texts_by_path(each, "") if path not in ("event", "type"))
+    return all(text.strip() in ("", end) for text in texts)
 
 
 def is_standard_path(search: Callable[[Mapping[str, Any]], Any], documents: Sequence[Any]) -> bool:

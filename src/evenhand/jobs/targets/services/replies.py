@@ -17,7 +17,7 @@ from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interr
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.returned import fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
-from evenhand.jobs.targets.services.blanks import is_standard_path
+from evenhand.jobs.targets.services.blanks import NoTextFound, has_no_text, is_standard_path
 from evenhand.jobs.targets.services.bodies import ReplyBody
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.jobs.targets.services.endings import (
@@ -109,7 +109,7 @@ class ReplyReader:
         if source in self._paths and "trajectory" in fields:
             steps = with_failures_noted(fields["trajectory"], documents, session, self._found(source, documents))
             fields["trajectory"] = with_interrupt_noted(steps, documents)
-        if "cost" in self._paths and not is_cost(fields["cost"]):
+        if "cost" in self._paths and "cost" in fields and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
         return hidden
@@ -257,7 +257,10 @@ class ReplyReader:
         *before, last = [place for place, text in enumerate(texts) if not is_invisible(as_text(text))] or [0]
         earlier = {place: as_text(texts[place]) for place in before}
         fields: dict[str, Any] = {"output": texts[last]}
-        found = {name: self._found(name, documents, in_stream=True) for name in self._paths if name != "output"}
+        if is_hollow(texts) and has_no_text(as_read, self._end):  # It is blank, whatever else it lacks.
+            found = self._whatever_is_found(documents, in_stream=True)
+        else:
+            found = {name: self._found(name, documents, in_stream=True) for name in self._paths if name != "output"}
         if "cost" in found:
             fields["cost"] = found["cost"][-1]
         if "context" in found:
@@ -302,9 +305,12 @@ class ReplyReader:
             found = [value for value in map(self._searches[name], documents) if value is not None]
         if not found and name == "output" and is_standard_path(self._piece_in, documents):
             return [""]
+        is_streamed_answer = in_stream and name == "output"
+        if not found and is_streamed_answer and has_no_text(documents, self._end):
+            return [""]
         if not found:
             advice = "If there may be none, end the path with || `[]`. " if name in ("context", "trajectory") else ""
-            raise InputError(
+            raise (NoTextFound if is_streamed_answer else InputError)(
                 f"The path of `{name}`, {self._paths[name]!r}, finds nothing. {advice}{self._contents(documents)}"
             )
         if is_hollow(found) and (key := absent_key(self._paths[name], documents)):

@@ -26,6 +26,7 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
 from evenhand.jobs.targets.returned import with_fields
+from evenhand.jobs.targets.services.blanks import NoTextFound
 from evenhand.jobs.targets.services.bodies import ReplyBody
 from evenhand.jobs.targets.services.description import HttpTarget, HttpTargetError
 from evenhand.jobs.targets.services.replies import ReplyReader, finds_messages
@@ -192,6 +193,8 @@ class ServiceTarget(Target):
             return replace(output, failure=self._cleaned(str(error)), latency=time.monotonic() - started)
         except InputError as error:
             cause = self._template.variables.hidden_in_message(str(error))
+            if isinstance(error, NoTextFound):
+                return replace(output, unscored=cause, own_doing="no text", latency=time.monotonic() - started)
             return replace(output, unscored=cause, own_doing="an unreadable reply")
 
     def _send(self, client: aiohttp.ClientSession, request: ServiceRequest, session: Session) -> Any:

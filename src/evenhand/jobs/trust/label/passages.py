@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.core.decoding import parse_json
 from evenhand.core.text import printable
 from evenhand.data.chats.attachments import as_data, data_text, mark_of_attachment
 from evenhand.data.chats.parsing import calls_of
@@ -21,7 +22,6 @@ from evenhand.data.chats.parts import (
     ToolResultPart,
 )
 from evenhand.data.chats.transcripts import result_text, unescaped
-from evenhand.data.files.cells import parse_json
 from evenhand.jobs.trust.label.blocks import LineBlock, blocks_in
 
 _VERBS = {"refusal": " refuses", "prompt": " is asked"}
