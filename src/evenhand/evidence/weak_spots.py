@@ -19,6 +19,8 @@ SUSPECT_GAP, FEWEST_SUSPECT_CASES = 0.3, 5
 BY_LABEL = ("a rater says", "a rater's label")
 """How the name of a part starts, if its cases are those with one label."""
 ONE_RATER = "only one rater gave a label"
+LEAST_LONE_SHARE = 0.1
+"""Fewer cases with one rater hardly move the whole, and their noise would often count against an equal judge."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,7 +102,7 @@ def suspect_labels(
     labels = labels.of_cases(np.isfinite(verdicts))
     points = _Agreements(labels, verdicts, units, alone, margin)
     tests = [own.on_shared(name, given, margin) for own, name, given in points.by_label(parts)]
-    if alone[labels.cases].sum() >= FEWEST_SUSPECT_CASES:
+    if alone[labels.cases].sum() >= max(FEWEST_SUSPECT_CASES, LEAST_LONE_SHARE * len(np.unique(labels.cases))):
         everything = np.ones(len(labels.values), dtype=bool)
         tests.append(points.on_lone(ONE_RATER, everything, everything))
     return _widest_first(
