@@ -47,6 +47,16 @@ def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
     assert share(FALLEN[name], ("regressed",), 50) >= 0.9
 
 
+def test_the_conclusion_names_the_slice_that_fell_furthest_though_a_larger_lost_more_rows():
+    rows = [{"id": n, "input": f"q{n}", "output": "a", "topic": "dev" if n < 16 else "test"} for n in range(80)]
+    before = list(evenhand.score_file([row | {"expected": "a"} for row in rows], "exact_match").cases)
+    after = [
+        replace(each, result=replace(each.result, score=0.0, passed=False)) if 4 <= n < 44 else each
+        for n, each in enumerate(before)
+    ]
+    assert gate_conclusion(gated(before, after, ["topic"])).endswith("is dev, exact_match fell from 1.00 to 0.25.")
+
+
 def test_the_conclusion_names_the_slice_that_lost_most():
     def scored(*topics):
         rows = [{"id": n, "input": f"q{n}", "output": "a", "topic": "xyz"[n % 3]} for n in range(60)]

@@ -148,10 +148,10 @@ def _regression(gate: BaselineChanges) -> str:
 
 
 def _worst_slice(gate: BaselineChanges) -> str:
-    """Return a sentence on the slice that lost most points of the first failed metric, of those proved to fall."""
+    """Return a sentence on the slice in which the first failed metric fell furthest, of those proved to fall."""
     whole = _failed(gate)[0]
     fallen = [each for each in gate.slices if each.regressed and each.metric == whole.metric and not whole.part]
-    worst = min(fallen, key=lambda each: (each.difference or 0) * each.cases, default=None)
+    worst = min(fallen, key=lambda each: (each.difference or 0, -each.cases), default=None)
     if worst is None:
         return ""
     return f" Where {worst.column} is {worst.slice_name}, {worst.metric} {format_fall(worst.before, worst.after)}."
