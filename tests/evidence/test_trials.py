@@ -70,6 +70,8 @@ def test_a_missing_or_unscored_trial_widens_the_interval_and_never_counts_as_a_p
     assert whole.estimate == 0.75 and without_failures.low <= whole.low
     scores = score_file([row for row in rows if row["output"]], value, fail_under=0.95)
     assert not scores.passed and "its cases lack 10 trials" in scores.conclusion
+    assert "10 missing from their trials" in scores.metrics["value"].conclusion
+    assert "10 of their trials filtered out or absent" in score_file(rows, value, where={"output": 1}).conclusion
 
 
 def test_a_comparison_gives_the_change_in_pass_k_and_names_a_fall(cli, project):

@@ -130,7 +130,8 @@ async def ascore_file(
         place, case = row
         return [ScoredCase(case, result) for result in without_planned(await scoring.score(place, case))]
 
-    recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
+    recording, judged = run.record(Scores.kind), []
+    tally = ScoresTally(run.settings.min_coverage, slicer=slicer, is_filtered=not runner and bool(reading.get("where")))
     judge_failed = False
     for some in sampler or [rows]:
         answered = await runner.cases(some) if runner else some

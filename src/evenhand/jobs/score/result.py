@@ -474,9 +474,10 @@ class ScoresTally:
         slicer: Slicer | None = None,
         *,
         so_far: bool = False,
+        is_filtered: bool = False,
     ) -> None:
         self._min_coverage = min_coverage
-        self._so_far = so_far
+        self._so_far, self._is_filtered = so_far, is_filtered
         self._slicer = slicer or Slicer((), "")
         self._unit_finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
         self._tallies: dict[SliceKey | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
@@ -545,7 +546,9 @@ class ScoresTally:
     def _figures(self, key: SliceKey | None, units: Mapping[str, Units]) -> ScoreFigures:
         by_model = {
             model: {
-                name: replace(tally.summary(self._min_coverage, units[name]), so_far=self._so_far)
+                name: replace(
+                    tally.summary(self._min_coverage, units[name]), so_far=self._so_far, is_filtered=self._is_filtered
+                )
                 for name, tally in tallies.items()
             }
             for model, tallies in self._tallies[key].items()

@@ -61,6 +61,7 @@ class MetricSummary:
         scored_by: The judges and the versions of the metric behind the scores.
         only_model: Whose outputs the rows are, if the job has one model and names it.
         so_far: Whether the job did not finish, so that `asked` counts only the rows that it reached.
+        is_filtered: Whether `where` chose among the outputs, and so may have left out some of a case's trials.
     """
 
     metric: str
@@ -88,6 +89,7 @@ class MetricSummary:
     scored_by: ScoredBy | None = field(default=None, repr=False)
     only_model: str | None = field(default=None, repr=False)
     so_far: bool = field(default=False, repr=False)
+    is_filtered: bool = field(default=False, repr=False)
 
     @property
     def coverage(self) -> float:
@@ -168,7 +170,8 @@ class MetricSummary:
     def _without_answer(self) -> str:
         """The rows that said nothing or had no right label, to end a sentence with."""
         counts = {"blank": self.blank, "with no claim": self.no_claims, "with no `expected`": self.only_labelled}
-        counts["missing from their trials"] = self.missing_trials
+        absent = "of their trials filtered out or absent" if self.is_filtered else "missing from their trials"
+        counts[absent] = self.missing_trials
         return "".join(f", {count:,} {what}" for what, count in counts.items() if count) + self._labelled_by_input
 
     @property
