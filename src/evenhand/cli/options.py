@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
+from evenhand.cli.gaps import recording_gap
 from evenhand.core.defaults import LayoutName
 from evenhand.core.errors import InputError
 from evenhand.core.json_output import json_pieces
@@ -127,6 +129,8 @@ def with_options(command: Callable[..., None], without: Collection[str] = ()) ->
 
     Typer sees an option for each of the dataclass's fields, and the command gets them as one instance. The fields
     that are named in `without` are not offered, and keep their defaults.
+
+    A command that is given `--name` leaves a gap in that name's history if it ends in an error.
     """
     plain_parameters, shared_parameters = [], []
     group_types: dict[str, Any] = {}
@@ -145,10 +149,12 @@ def with_options(command: Callable[..., None], without: Collection[str] = ()) ->
 
     @wraps(command)
     def expanded(**arguments: Any) -> None:
+        name, profile = None if arguments.get("dry_run") else arguments.get("name"), arguments.get("profile")
         groups = {}
         for group, group_type in group_types.items():
-            groups[group] = group_type(**{name: arguments.pop(name) for name in option_names[group]})
-        command(**groups, **arguments)
+            groups[group] = group_type(**{each: arguments.pop(each) for each in option_names[group]})
+        with recording_gap(command.__name__, name, profile) if name is not None else nullcontext():
+            command(**groups, **arguments)
 
     parameters = plain_parameters + shared_parameters
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

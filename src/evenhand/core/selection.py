@@ -23,6 +23,7 @@ class Selection:
         matching_units: How many they were drawn from.
         seed: The seed of the draw.
         verdicts_where: The values that were allowed in each column of a file of recorded verdicts.
+        drawn_from: A hash of all the rows that a `sample` was drawn from, in any order.
     """
 
     rows: int
@@ -33,6 +34,7 @@ class Selection:
     matching_units: int | None = None
     seed: int | None = None
     verdicts_where: dict[str, list[str]] = field(default_factory=dict)
+    drawn_from: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_partial(self) -> bool:

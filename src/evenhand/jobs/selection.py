@@ -164,6 +164,7 @@ def _selected(
         rows = replace(rows, keeps=lambda row: row.place in places)
         units = len(population.units)
         selection = replace(selection, rows=len(places), units=min(size, units), matching_units=units, seed=seed)
+        selection = replace(selection, drawn_from=population.digest)
     report_selection(selection)
     return rows, selection
 
@@ -182,13 +183,17 @@ class _Population:
         self._shared_rows = array("q")
         self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
         file_numbers = {name: number for number, name in enumerate(self._files)}
+        total = digest(as_text(self._columns))
         for position, (row, own) in enumerate(cases, start=1):
             file, number = row.place
+            total += self._content(row)
             for case in own or [Case()]:
                 self._file_numbers.append(file_numbers[file])
                 self._row_numbers.append(number)
                 self._shared_rows.append(position if len(own) > 1 else 0)
                 self._add(self._without_position(case, row))
+        self.digest = f"{total % 2**64:016x}"
+        """A hash of all the rows. It is a sum, so that their order does not count."""
 
         # A row is drawn whole, and so are the rows that a comparison would put side by side.
         units = self._finder.units().joined(np.array(self._shared_rows))
@@ -215,6 +220,9 @@ class _Population:
         for column, key in zip(self._pairing_keys, keys, strict=True):
             column.append(hash(key) if key else 0)
 
+    def _content(self, row: Row) -> int:
+        return digest(as_text([row.get(column) for column in self._columns]))
+
     def _without_position(self, case: Case, row: Row) -> Case:
         """Return a case that only its row's position would tell apart with an id from the row's content."""
         has_id = case.has_own_id or isinstance(case.id, str)
@@ -222,7 +230,7 @@ class _Population:
             return case
         if self._has_labels and case.output is not None:  # Rows with one output may be several raters' labels for it.
             return replace(case, id=str(digest(case.shown("output"))))
-        content = digest(as_text([row.get(column) for column in self._columns]))
+        content = self._content(row)
         self._copies[content] += 1
         return replace(case, id=f"{content} {self._copies[content]}")
 

@@ -254,7 +254,7 @@ class Grades(Evaluation):
         slices = _slices_by_columns(remaining, columns, min_coverage)
         # The values that chose the rows may be a deleted conversation's own, such as its id.
         notes = tuple(note for note in self.notes if note != str(self.selection))
-        selection = self.selection and replace(self.selection, where={})
+        selection = self.selection and replace(self.selection, where={}, drawn_from=None)
         kept = replace(figures, notes=notes, usage=self.usage, selection=selection)
         return replace(kept, slices=slices, deleted=self.deleted + deleted)
 

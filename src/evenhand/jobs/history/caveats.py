@@ -43,6 +43,7 @@ def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[st
     runs = len(filters)
     recent = range(runs)[-RECENT_RUNS:]
     current = [each for each in series if not each.key.column and runs - 1 in each.readings]
+    yield from unscored_rows(current, runs - 1)
     yield from _changed(current, recent)
     yield from _other_filter(current, recent, filters)
     yield from _repeats(current)
@@ -50,6 +51,15 @@ def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[st
     yield from _new([each for each in current if min(each.readings) > oldest], recent)
     yield from _new(_later_slices(series, recent), recent)
     yield from _missing_parts(series, recent)
+
+
+def unscored_rows(series: Sequence[FollowedSeries], newest: int) -> Iterator[str]:
+    """Yield a sentence on the metric of which the newest run left most rows unscored, if it left any."""
+    short = [each for each in series if newest in each.readings and each.readings[newest].unscored]
+    if most := max(short, key=lambda each: each.readings[newest].unscored, default=None):
+        reading = most.readings[newest]
+        rows = counted(reading.in_mean + reading.unscored, "new row" if reading.counted == "new" else "row")
+        yield f"The newest run left {reading.unscored:,} of {rows} unscored on {shorten(most.key.name, 200)}."
 
 
 def what_was_left_out(

@@ -23,11 +23,12 @@ class HistoryDoubt:
         units: How many units it was seen in.
         kind: "early" if only the variation between days could explain it, while too few runs show that. Otherwise it
             is a large fall from the earlier runs' median, of one "run" or of the "new rows" of one that counts whole.
+            With "unscored", it shows only if every run's unscored rows are counted as 0.
     """
 
     fall: Fall
     units: float
-    kind: Literal["early", "run", "new rows"]
+    kind: Literal["early", "run", "new rows", "unscored"]
 
 
 @dataclass(frozen=True, kw_only=True)

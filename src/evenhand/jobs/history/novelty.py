@@ -1,7 +1,7 @@
 """Which of a run's rows count as evidence. No row is picked by its score, as that would bias their mean."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, Self
@@ -61,6 +61,8 @@ class GivenRows:
     """Each row's input and output."""
     scores: Digests
     unscored: Digests
+    drawn_from: tuple[str, ...] = ()
+    """The stored hash of all the rows that each of its jobs drew from, if they all drew a sample."""
 
     @classmethod
     def by_metric(cls, items: Iterable[tuple[int, Sequence[Any]]]) -> dict[str, Self]:
@@ -89,6 +91,14 @@ class GivenRows:
     def enough(self) -> float:
         """How many of its rows are more than a few."""
         return min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(self.items))
+
+    @property
+    def scored(self) -> int:
+        return len(self.items) - int(self.unscored.sum())
+
+    def is_drawn_like(self, other: Self) -> bool:
+        """Return whether both are samples of just the same rows."""
+        return bool(self.drawn_from) and self.drawn_from == other.drawn_from
 
     def are_only_edits(self, changed: int, new: int) -> bool:
         """Return whether so many old rows with another output are few, or small beside the new rows."""
@@ -190,12 +200,27 @@ def _of_fixed_cases(runs: Sequence[GivenRows]) -> set[int]:
 def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRows]]]:
     """Return the runs and their places in groups. One with exactly the rows of the last is that run scored again."""
     groups: list[list[tuple[int, GivenRows]]] = []
-    for place, run in enumerate(runs):
-        if run and groups and run.has_rows_of(groups[-1][-1][1]):
+    for place, run in _without_redraws(runs):
+        if groups and run.has_rows_of(groups[-1][-1][1]):
             groups[-1].append((place, run))
-        elif run:
+        else:
             groups.append([(place, run)])
     return groups
+
+
+def _without_redraws(runs: Sequence[GivenRows | None]) -> Iterator[tuple[int, GivenRows]]:
+    """Yield the runs and their places, with only one for each set of rows that samples were drawn from."""
+    seen: set[tuple[str, ...]] = set()
+    given = ((place, run) for place, run in enumerate(runs) if run)
+    for drawn_from, in_a_row in groupby(given, key=lambda each: each[1].drawn_from):
+        draws = list(in_a_row)
+        if not drawn_from:
+            yield from draws
+        elif drawn_from not in seen:
+            # Another draw must score more rows to take the first's place, or one could draw until an alarm ended.
+            fullest = max((run for _, run in draws), key=lambda run: run.scored)
+            yield _best_scored([(place, run) for place, run in draws if run.has_rows_of(fullest)])
+        seen.add(drawn_from)
 
 
 def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mapping[int, _KnownRow]) -> Digests:

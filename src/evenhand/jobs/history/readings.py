@@ -103,6 +103,8 @@ class MeanReading:
         counted: Which of the run's rows count. With "new", the figure is of those alone.
         is_worst_case: Whether it is of a slice of which too little was scored, with 0 for each unscored row.
         of_new_rows: The figure of its new rows alone, if the run counts whole because many old outputs changed.
+        in_mean: How many rows it is the mean of, if it is a metric's.
+        unscored: How many more went unscored.
     """
 
     mean: Interval
@@ -111,6 +113,18 @@ class MeanReading:
     counted: CountedRows = "all"
     is_worst_case: bool = False
     of_new_rows: "MeanReading | None" = None
+    in_mean: int = 0
+    unscored: int = 0
+
+    def with_unscored_as_zero(self) -> "MeanReading":
+        """Return the figure with a 0 for each unscored row. The share that was scored varies by sampling too."""
+        if not self.unscored:
+            return self
+        share, mean = self.in_mean / (self.in_mean + self.unscored), self.mean
+        units = self.precision.units / share
+        variance = share**2 * self.precision.variance + mean.estimate**2 * share * (1 - share) / units
+        lowered = Interval(mean.estimate * share, mean.low, mean.high)  # The interval allows for those rows already.
+        return replace(self, mean=lowered, precision=Precision(units=units, variance=variance), unscored=0)
 
 
 _Readings = dict[SeriesKey, MeanReading | None]
@@ -232,7 +246,7 @@ def read_work(
     handed_on = (*last.own_columns, *last.still_inherited) if last else ()
     run = replace(run, own_columns=own, inherited=tuple(column for column in handed_on if column not in own))
     if rows == "new" or (rows is None and not any(map(_made_outputs, evaluations))):
-        run = replace(run, given=GivenRows.by_metric(_given_rows(evaluations)))
+        run = replace(run, given=dict(_given(evaluations)))
     return _with_readings(run, evaluations, tests, info, list(dict.fromkeys([*by, *own, *run.inherited])))
 
 
@@ -353,6 +367,18 @@ def _made_outputs(evaluation: Evaluation) -> bool:
     return isinstance(evaluation, Checks)
 
 
+def _given(evaluations: Sequence[Evaluation]) -> Iterator[tuple[str, GivenRows]]:
+    for metric, rows in GivenRows.by_metric(_given_rows(evaluations)).items():
+        sources = [_drawn_from(evaluations[job]) for job in set((rows.items // _ITEMS_PER_JOB).tolist())]
+        yield metric, replace(rows, drawn_from=tuple(sorted(set(sources)))) if all(sources) else rows
+
+
+def _drawn_from(evaluation: Evaluation) -> str:
+    """Return the hash of the rows that a job's sample is from, or "" unless those rows hold the outputs too."""
+    has_outputs = isinstance(evaluation, Grades) or (isinstance(evaluation, Scores) and not evaluation.targets)
+    return (evaluation.selection.drawn_from or "") if has_outputs and evaluation.selection else ""
+
+
 def _given_rows(evaluations: Sequence[Evaluation]) -> Iterator[tuple[int, Sequence[Any]]]:
     for job, each in enumerate(evaluations):
         rows: Iterable[tuple[int, Sequence[Any]]]
@@ -453,7 +479,13 @@ def _mean(summary: MetricSummary) -> MeanReading | None:
     if correction := summary.correction:
         margin = (correction.below + correction.above) / 2
         precision = replace(precision, variance=precision.variance + (margin / Z) ** 2)
-    return MeanReading(mean=summary.mean, units=summary.inputs or 1, precision=precision)
+    return MeanReading(
+        mean=summary.mean,
+        units=summary.inputs or 1,
+        precision=precision,
+        in_mean=summary.in_mean,
+        unscored=summary.asked - summary.scored,
+    )
 
 
 def _share_with_claim(summary: MetricSummary) -> MeanReading:

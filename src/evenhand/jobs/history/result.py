@@ -14,7 +14,7 @@ from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
-from evenhand.jobs.history.caveats import how_to_choose_rows, what_was_left_out, what_was_not_compared
+from evenhand.jobs.history.caveats import how_to_choose_rows, unscored_rows, what_was_left_out, what_was_not_compared
 from evenhand.jobs.history.filters import FilterStanding
 from evenhand.jobs.history.marks import HistoryMark
 from evenhand.jobs.history.novelty import RowsToCount
@@ -391,6 +391,8 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
         elif doubt.kind == "early":
             sentence += f" about {_day(runs[fall.start])}, which sampling cannot explain."
+        elif doubt.kind == "unscored":
+            sentence += f" about {_day(runs[fall.start])}, if unscored rows are counted as 0."
         elif doubt.kind == "new rows":
             sentence += f" on the new rows of {run}. That run counts whole, as many old outputs were changed."
         else:
@@ -400,7 +402,10 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += f" It had not come back when the {mark.kind}."
         elif not is_newest:
             sentence += " Later runs do not yet show that it is back."
-        sentence += _latest_mean(each, fall, standing.place)
+        if doubt.kind == "unscored":
+            sentence = " ".join([sentence, *unscored_rows([each], standing.place)])
+        else:
+            sentence += _latest_mean(each, fall, standing.place)
         others = listed((other.key.name for other, _ in falls[1:]), 3, 120) if falls[1:] else ""
         yield f"{sentence} {others} may have fallen too." if others else sentence
 

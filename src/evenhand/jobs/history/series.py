@@ -214,15 +214,32 @@ def _follow(
         # Only a later acceptance closes a stretch. A change of judge or metric leaves its doubts open.
 
         unaccepted = [places for (setup, began), places in grouped.items() if began == level_began(newest, setup)]
-        series = replace(series, doubt=_first_doubt(series, unaccepted, runs, rule))
+        doubt = _first_doubt(series, unaccepted, runs, rule) or _hidden_by_unscored(series, runs, setups, rule)
+        series = replace(series, doubt=doubt)
     if state == "gap" and newest in measured and (worst := runs[newest].readings.get(key)):
         at_worst = _follow(key, readings | {newest: worst}, runs, setups, rule, tests)
         return replace(series, is_harmless_gap=not at_worst.can_be_accepted)
     return series
 
 
+def _hidden_by_unscored(
+    series: FollowedSeries, runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
+) -> HistoryDoubt | None:
+    """Return the fall that a whole metric has with a 0 for each unscored row, in the earlier runs as in the later."""
+    readings = series.readings
+    if series.key.column or not any(each.unscored for each in readings.values()):
+        return None
+    zeroed = {place: each.with_unscored_as_zero() for place, each in readings.items()}
+    at_worst = _follow(series.key, zeroed, runs, setups, rule, series.tests)
+    for fall in [at_worst.doubt.fall] if at_worst.doubt else at_worst.standing:
+        if any(readings[place].unscored for place in at_worst.runs_of(fall)):
+            return HistoryDoubt(fall=fall, units=zeroed[fall.raised].precision.units, kind="unscored")
+    return None
+
+
 def _have_same_rows(one: RunReadings, other: RunReadings, metric: str) -> bool:
-    return metric in one.given and metric in other.given and one.given[metric].has_rows_of(other.given[metric])
+    ours, theirs = one.given.get(metric), other.given.get(metric)
+    return bool(ours and theirs and (ours.has_rows_of(theirs) or ours.is_drawn_like(theirs)))
 
 
 def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:
