@@ -198,7 +198,7 @@ def test_a_failed_comparison_ends_on_its_failure_and_advises_no_more_cases(suite
     assert printed.count("Failed: new newly makes a forbidden call") == 1
 
 
-@pytest.mark.parametrize("text", ["Error: no such order", "ValueError('down')"])
+@pytest.mark.parametrize("text", ["Error: no such order", "ValueError('down')", "{'error': OSError(5)}"])
 def test_a_result_that_reads_like_an_error_is_unscored_until_one_is_expected(judged, text):
     reply = GOOD | {"trajectory": answered(text)}
     row = judged(reply, {"calls": REFUND})

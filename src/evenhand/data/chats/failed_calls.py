@@ -29,7 +29,9 @@ FAILED_RECORD = "failed"
 ERROR_TEXT = "error text"
 """The unknown status of a call whose result reads like an error. It may have failed, or only have read a log."""
 _ERROR_TEXT = re.compile(
-    r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|traceback)", re.IGNORECASE
+    r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|traceback"
+    r"|\{'error': (['\"][^'\"]|\w+\())",  # A printed dictionary that holds an object cannot be decoded.
+    re.IGNORECASE,
 )
 _FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
 _NOT_YET_OVER = re.compile(
