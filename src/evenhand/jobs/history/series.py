@@ -231,7 +231,7 @@ def _hidden_by_unscored(
         return None
     zeroed = {place: each.with_unscored_as_zero() for place, each in readings.items()}
     at_worst = _follow(series.key, zeroed, runs, setups, rule, series.tests)
-    for fall in [at_worst.doubt.fall] if at_worst.doubt else at_worst.standing:
+    for fall in at_worst.standing:  # With its unproved falls too, one steady history in twenty would be doubted.
         if any(readings[place].unscored for place in at_worst.runs_of(fall)):
             return HistoryDoubt(fall=fall, units=zeroed[fall.raised].precision.units, kind="unscored")
     return None
