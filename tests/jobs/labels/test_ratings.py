@@ -98,6 +98,7 @@ def test_a_checklists_items_are_read_for_each_rater():
         ),
         ([output(2, label_scale="1 to 5")], [output(2, label_scale="1 to 7")], "row 2 of ann.csv: `label_scale`"),
         ([output("yes")], [output(2, label_scale="1 to 5")], "ann.csv, row 2: .* row 2 of bo.csv: one rater says yes"),
+        ([output(1)], [output(5, label_scale="0 to 5")], "ann.csv, row 2: its file has only 1 and 0.* 0 to 5"),
         ([{"story": 1, "label": "yes"}], [{"story": 1, "label": "no"}], "no id and no texts"),
     ],
 )

@@ -143,7 +143,7 @@ def _newer_cells(
     notes = []
     if newer:
         notes.append(
-            f"{path} is older than what the labelling page saved, so the page's answers are used in {_named(newer)}. "
+            f"{path} lacks answers that the labelling page saved, so the page's answers are used in {_named(newer)}. "
             f"To use the file as it is, delete {backup_path(path).name}."
         )
     if contested:

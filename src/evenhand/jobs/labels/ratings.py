@@ -307,6 +307,8 @@ def label_ratings(
     else:
         _refuse_different(SCALE_COLUMN, labelled)
         _refuse_mixed_scales(labelled)
+        if scale is None:
+            _refuse_borrowed_scale(labelled)
         scale = scale_of(plain, scale, fallback_scale)
         labels = read_scores(plain, scale)
         has_points = any(row.text(SCALE_COLUMN) for row in plain) or not set(labels) <= {0, 1, None}
@@ -473,6 +475,21 @@ def _refuse_mixed_scales(labelled: Sequence[RaterRow]) -> None:
             f"its label answers another question than that of {with_points.named_from(with_words)}: one rater says yes "
             "or no, and the other gives points. Take one question at a time."
         )
+
+
+def _refuse_borrowed_scale(labelled: Sequence[RaterRow]) -> None:
+    """Refuse to read a file of only 1 and 0 on the scale that another states, since those also spell yes and no."""
+    stating = [each for each in labelled if each.row.text(SCALE_COLUMN)]
+    if not stating or scale_of([each.row for each in stating], None) == (0, 1):
+        return
+    with_points = {each.file for each in stating}
+    with_points.update(each.file for each in labelled if read_number_or_flag(each.row) not in (0, 1))
+    for each in labelled:
+        if each.file not in with_points and not isinstance(read_number_or_flag(each.row), bool):
+            raise each.row.error(
+                f"its file has only 1 and 0, which may mean yes and no, while {stating[0].named_from(each)} is on the "
+                f"scale {stating[0].row.text(SCALE_COLUMN)}. If they are points too, give {option('label_scale')}."
+            )
 
 
 def _columns_named(name: str, tables: Sequence[Rows]) -> dict[str, list[str]]:

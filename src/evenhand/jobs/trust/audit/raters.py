@@ -227,6 +227,11 @@ class RaterFigures(AuditFigures):
         found = self._standings_of(judges).values()
         return any(_is_worse_overall(each) or each.worse_on or _misses_several_labels(each) for each in found)
 
+    def is_as_good(self, judges: Sequence[str]) -> bool:
+        """Return whether a setup of these judges is proved as good as one more person, and none of them falls short."""
+        tested = next(iter(self._standings_of(judges).values()), None)
+        return tested is not None and tested.finding == "as good" and not self.any_falls_short(judges)
+
     def _standings_of(self, judges: Sequence[str]) -> dict[str, JudgeStanding]:
         found = {judge: self.judges[judge] for judge in judges if judge in self.judges}
         return found if self.setup is None else {"that setup": self.setup} | found

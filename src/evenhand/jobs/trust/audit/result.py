@@ -137,7 +137,8 @@ class Audit(Evaluation):
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
                 caution = self.raters.caution(best.judges) if self.raters and self.recommended else ""
-                advice = best.worded("The best on offer is" if caution or self._trails_people(best) else "Use")
+                is_proved = self.raters is None or self.raters.is_as_good(best.judges)
+                advice = best.worded("Use" if is_proved and not caution else "The best on offer is")
                 sentences.append(advice + self._basis(self.shared_labelled) + caution)
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
