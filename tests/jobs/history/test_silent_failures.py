@@ -1,6 +1,7 @@
 """A stuck export, a job that never starts and rows that go unscored must not pass for a healthy day."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -82,3 +83,41 @@ def test_a_steady_share_of_unscored_rows_is_told_and_passes():
     for _ in range(3):
         score(with_unscored(14), right)
     assert history() and "The newest run left 14 of 300 rows unscored on right." in history().conclusion
+
+
+def with_unscored_slice(count):
+    vip = [row | {"output": "?"} if n < count else row for n, row in enumerate(rows(1, 40, topic="vip"))]
+    return vip + rows(0.5, 200, topic="rest")
+
+
+def test_a_lasting_fall_among_a_slices_unscored_rows_is_a_doubt_until_it_is_accepted(cli):
+    for unscored in (0, 0, 0, 0, 0, 10, 10, 10, 10, 4):
+        score(with_unscored_slice(unscored), right, by="topic")
+    found = history()
+    assert not found.conclusive and "right where topic is vip fell from 1.00" in found.conclusion
+    assert "scored too little of right where topic is vip" in found.conclusion
+    assert cli("history", "prod", "--fail-on-drift", "--output", "history.html").code == 3
+    assert history(accept=True) and history()
+
+
+def test_a_slice_that_is_always_a_gap_is_named_and_passes():
+    for _ in range(3):
+        score(with_unscored_slice(10), right, by="topic")
+    assert history() and "scored too little of right where topic is vip" in history().conclusion
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": 30}])
+def test_the_same_export_is_a_retry_at_once_and_stuck_a_day_later(options, monkeypatch):
+    days(0.9, 0.9)
+    export = rows(0.9)
+    for _ in range(2):
+        score(export, **options)
+    assert history()
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 86400)
+    score(export, **options)
+    assert [each for _, each in figures()][2:] == ["none", "all", "none"]
+    assert not history() and "too few new rows" in history().conclusion and 'rows="all"' in history().conclusion
+    assert history(rows="all")
+    days(0.9)
+    assert history()

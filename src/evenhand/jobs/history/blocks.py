@@ -87,7 +87,7 @@ def _state(series: FollowedSeries) -> str:
     """Return what the alarm found, and any change that parts it from the newest figure or from the older ones."""
     state = "in doubt" if series.doubt else _STATES[series.state]
     if fall := series.doubt.fall if series.doubt else next(reversed(series.standing), None):
-        last = series.runs_of(fall)[-1]
+        last = series.last_run_after(fall)
         mark = next((mark for place, mark in series.marks.items() if place > last), None)
         return f"{state} before the {mark.kind}" if mark else state
     if series.state in ("steady", "changed"):

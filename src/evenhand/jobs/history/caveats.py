@@ -44,6 +44,7 @@ def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[st
     recent = range(runs)[-RECENT_RUNS:]
     current = [each for each in series if not each.key.column and runs - 1 in each.readings]
     yield from unscored_rows(current, runs - 1)
+    yield from slice_gaps(series)
     yield from _changed(current, recent)
     yield from _other_filter(current, recent, filters)
     yield from _repeats(current)
@@ -60,6 +61,12 @@ def unscored_rows(series: Sequence[FollowedSeries], newest: int) -> Iterator[str
         reading = most.readings[newest]
         rows = counted(reading.in_mean + reading.unscored, "new row" if reading.counted == "new" else "row")
         yield f"The newest run left {reading.unscored:,} of {rows} unscored on {shorten(most.key.name, 200)}."
+
+
+def slice_gaps(series: Sequence[FollowedSeries]) -> Iterator[str]:
+    """Yield a sentence on the slices that are gaps in the newest run, if any are."""
+    if names := [each.key.name for each in series if each.key.column and each.state == "gap"]:
+        yield f"The newest run scored too little of {listed(names, 3, 120)}."
 
 
 def what_was_left_out(

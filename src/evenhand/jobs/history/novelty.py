@@ -17,6 +17,9 @@ FEWEST_NEW_ROWS = 5
 LEAST_NEW_SHARE = 0.1
 """Rows that fall short of both of these are "few". A few new ones wait for a later run, and a few edits are ignored."""
 
+RETRY_SECONDS = 3600
+"""How soon the same rows must be scored again to be a retry. After that they look like an export that is stuck."""
+
 _CASE_FIELDS = ("has_own_id", "id", "model", "trial", "input", "output", "trajectory", "metadata")
 _OTHER_FIELDS = ("context", "expected", "system", "prompt_id", "images")
 ROW_FIELDS = ("result.metric", "result.score", "result.error", *(f"case.{at}" for at in _CASE_FIELDS + _OTHER_FIELDS))
@@ -63,6 +66,7 @@ class GivenRows:
     unscored: Digests
     drawn_from: tuple[str, ...] = ()
     """The stored hash of all the rows that each of its jobs drew from, if they all drew a sample."""
+    started: float = 0
 
     @classmethod
     def by_metric(cls, items: Iterable[tuple[int, Sequence[Any]]]) -> dict[str, Self]:
@@ -175,8 +179,10 @@ def count_only_new(runs: Sequence[GivenRows | None]) -> list[Counting]:
 
 
 def _best_scored(scorings: Sequence[tuple[int, GivenRows]]) -> tuple[int, GivenRows]:
-    """The later takes the earlier's place, unless an outage left more of it unscored."""
-    return min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
+    """Return the first that scored most rows, or the last retry that scored as many."""
+    most = max(run.scored for _, run in scorings)
+    fullest = [(place, run) for place, run in scorings if run.scored == most]
+    return [(place, run) for place, run in fullest if run.started - fullest[0][1].started <= RETRY_SECONDS][-1]
 
 
 def _whole(run: GivenRows, known: Mapping[int, _KnownRow]) -> Counting:

@@ -118,8 +118,8 @@ class MeanReading:
 
     def with_unscored_as_zero(self) -> "MeanReading":
         """Return the figure with a 0 for each unscored row. The share that was scored varies by sampling too."""
-        if not self.unscored:
-            return self
+        if self.is_worst_case or not self.unscored:
+            return replace(self, is_worst_case=False, unscored=0)
         share, mean = self.in_mean / (self.in_mean + self.unscored), self.mean
         units = self.precision.units / share
         variance = share**2 * self.precision.variance + mean.estimate**2 * share * (1 - share) / units
@@ -246,7 +246,7 @@ def read_work(
     handed_on = (*last.own_columns, *last.still_inherited) if last else ()
     run = replace(run, own_columns=own, inherited=tuple(column for column in handed_on if column not in own))
     if rows == "new" or (rows is None and not any(map(_made_outputs, evaluations))):
-        run = replace(run, given=dict(_given(evaluations)))
+        run = replace(run, given=dict(_given(evaluations, work.started)))
     return _with_readings(run, evaluations, tests, info, list(dict.fromkeys([*by, *own, *run.inherited])))
 
 
@@ -367,10 +367,10 @@ def _made_outputs(evaluation: Evaluation) -> bool:
     return isinstance(evaluation, Checks)
 
 
-def _given(evaluations: Sequence[Evaluation]) -> Iterator[tuple[str, GivenRows]]:
+def _given(evaluations: Sequence[Evaluation], started: float) -> Iterator[tuple[str, GivenRows]]:
     for metric, rows in GivenRows.by_metric(_given_rows(evaluations)).items():
         sources = [_drawn_from(evaluations[job]) for job in set((rows.items // _ITEMS_PER_JOB).tolist())]
-        yield metric, replace(rows, drawn_from=tuple(sorted(set(sources)))) if all(sources) else rows
+        yield metric, replace(rows, started=started, drawn_from=tuple(sorted(set(sources))) if all(sources) else ())
 
 
 def _drawn_from(evaluation: Evaluation) -> str:
@@ -469,7 +469,7 @@ def _pooled(figures: ScoreFigures, *, is_slice: bool = False) -> Iterator[tuple[
 def _worst_case(summary: MetricSummary) -> MeanReading:
     total = summary.mean.estimate * summary.in_mean if summary.mean else 0
     rows = summary.in_mean + summary.asked - summary.scored
-    return replace(share_reading(total / rows, rows), is_worst_case=True)
+    return replace(share_reading(total / rows, rows), is_worst_case=True, unscored=rows - summary.in_mean)
 
 
 def _mean(summary: MetricSummary) -> MeanReading | None:

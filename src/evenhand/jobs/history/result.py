@@ -14,7 +14,13 @@ from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
-from evenhand.jobs.history.caveats import how_to_choose_rows, unscored_rows, what_was_left_out, what_was_not_compared
+from evenhand.jobs.history.caveats import (
+    how_to_choose_rows,
+    slice_gaps,
+    unscored_rows,
+    what_was_left_out,
+    what_was_not_compared,
+)
 from evenhand.jobs.history.filters import FilterStanding
 from evenhand.jobs.history.marks import HistoryMark
 from evenhand.jobs.history.novelty import RowsToCount
@@ -397,7 +403,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += f" on the new rows of {run}. That run counts whole, as many old outputs were changed."
         else:
             sentence += f" in {run}, which is not yet beyond chance."
-        last = next(places[-1] for places in each.stretches if fall.start in places)
+        last = each.last_run_after(fall)
         if mark := next((mark for place, mark in each.marks.items() if last < place <= standing.place), None):
             sentence += f" It had not come back when the {mark.kind}."
         elif not is_newest:
@@ -446,10 +452,10 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
     if absent := [column for column in dict.fromkeys([*by, *newest.still_inherited]) if column not in newest.columns]:
         way_on = "" if set(absent) <= set(by) else f" If it is gone on purpose, give {_accept()}."
         yield f"The newest run has no column {listed(absent)}.{way_on}"
-    unscored = [each.key.name for each in followed if each.state == "gap" and not each.is_harmless_gap]
-    if unscored and not newest.gap:
-        yield f"The newest run scored too little of {listed(unscored, 3, 120)} to tell."
-    yield from _unproved_falls(runs, standing)
+    falls = list(_unproved_falls(runs, standing))
+    yield from falls
+    if falls and not newest.gap:
+        yield from slice_gaps(followed)
     if newest.mixes:
         mixed = listed(dict.fromkeys(mix.name for mix in newest.mixes.values()), 2, 200)
         yield (
@@ -492,7 +498,7 @@ def _turns_on_old_rows(standing: FilterStanding) -> bool:
         doubt = series.doubt
         if series.repeats and series.compared == 1:
             return True
-        if doubt and (doubt.kind == "new rows" or series.readings[doubt.fall.start].counted == "new"):
+        if doubt and (doubt.kind == "new rows" or series.with_gaps[doubt.fall.start].counted == "new"):
             return True
         if standing.place in series.readings and series.readings[standing.place].counted != "all":
             return True

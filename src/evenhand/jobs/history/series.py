@@ -32,6 +32,7 @@ class FollowedSeries:
     Attributes:
         key: What it follows.
         readings: Its figure in each run that has one.
+        with_gaps: Those, and its worst case in each run that scored too little of this slice.
         marks: The marks that it has, by the run that follows each.
         accepted: The runs at which a level that the user accepted begins.
         falls: Its falls, in order.
@@ -40,11 +41,11 @@ class FollowedSeries:
         tests: How many series share its chance of a false alarm.
         state: How it stands after the newest run.
         doubt: The first fall that raised no alarm, and that later runs have not ended.
-        is_harmless_gap: Whether it is a slice that would show no fall even if its unscored rows had all scored 0.
     """
 
     key: SeriesKey
     readings: dict[int, MeanReading]
+    with_gaps: dict[int, MeanReading]
     marks: dict[int, HistoryMark]
     accepted: list[int]
     falls: list[Fall] = field(default_factory=list)
@@ -53,7 +54,6 @@ class FollowedSeries:
     tests: int = 1
     state: SeriesState = "steady"
     doubt: HistoryDoubt | None = None
-    is_harmless_gap: bool = False
 
     @property
     def can_be_accepted(self) -> bool:
@@ -84,6 +84,10 @@ class FollowedSeries:
         """Return the runs that are part of a fall."""
         stretch = next(places for places in self.stretches if fall.start in places)
         return [place for place in stretch if place >= fall.start and (fall.ended is None or place < fall.ended)]
+
+    def last_run_after(self, fall: Fall) -> int:
+        """Return the last run that could have ended an open fall. One among unscored rows may begin at a gap."""
+        return next((places[-1] for places in self.stretches if fall.start in places), fall.raised)
 
     def is_fallen(self, place: int, fall: Fall) -> bool:
         """Return whether one of a fall's runs is itself low. A good run may come before the alarm can end."""
@@ -125,7 +129,8 @@ def follow_all(
     for place, run in enumerate(runs):
         for key, reading in run.readings.items():
             own = by_key.setdefault(key, {})
-            if reading is not None and not reading.is_worst_case:
+            # A run that is a gap as a whole had an outage, which says nothing of one slice.
+            if reading is not None and not (reading.is_worst_case and run.gap):
                 own[place] = reading
     # Most metrics apply to every answer, and then the share that they apply to says nothing.
     claimless = {key.metric for key, own in by_key.items() if key.is_share_with_claim and _any_below_one(own)}
@@ -133,7 +138,7 @@ def follow_all(
 
     followed = []
     for family in ([key for key in by_key if not key.column], [key for key in by_key if key.column]):
-        tests = max(1, sum(len(by_key[key]) > 1 for key in family))
+        tests = max(1, sum(len(_without_gaps(by_key[key])) > 1 for key in family))
         followed += [_follow(key, by_key[key], runs, setups, rule, tests) for key in family]
     return followed
 
@@ -149,9 +154,13 @@ def follow_again(
     followed = []
     for each in series:
         if any(each.key in runs[place].readings for place in places):
-            own = {place: each.readings[place] for place in places if place in each.readings}
+            own = {place: each.with_gaps[place] for place in places if place in each.with_gaps}
             followed.append(_follow(each.key, own, runs, setups[: len(runs)], rule, each.tests))
     return followed
+
+
+def _without_gaps(readings: Mapping[int, MeanReading]) -> dict[int, MeanReading]:
+    return {place: each for place, each in readings.items() if not each.is_worst_case}
 
 
 def _any_below_one(readings: Mapping[int, MeanReading]) -> bool:
@@ -160,12 +169,13 @@ def _any_below_one(readings: Mapping[int, MeanReading]) -> bool:
 
 def _follow(
     key: SeriesKey,
-    readings: dict[int, MeanReading],
+    with_gaps: dict[int, MeanReading],
     runs: Sequence[RunReadings],
     setups: Sequence[Mapping[str, Measuring]],
     rule: ChangeRule,
     tests: int,
 ) -> FollowedSeries:
+    readings = _without_gaps(with_gaps)
     measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
     accepted = [
         place
@@ -192,6 +202,7 @@ def _follow(
     series = FollowedSeries(
         key=key,
         readings=readings,
+        with_gaps=with_gaps,
         marks={place: each.mark for place, each in measured.items() if each.mark},
         accepted=accepted,
         stretches=stretches,
@@ -216,24 +227,24 @@ def _follow(
         unaccepted = [places for (setup, began), places in grouped.items() if began == level_began(newest, setup)]
         doubt = _first_doubt(series, unaccepted, runs, rule) or _hidden_by_unscored(series, runs, setups, rule)
         series = replace(series, doubt=doubt)
-    if state == "gap" and newest in measured and (worst := runs[newest].readings.get(key)):
-        at_worst = _follow(key, readings | {newest: worst}, runs, setups, rule, tests)
-        return replace(series, is_harmless_gap=not at_worst.can_be_accepted)
     return series
 
 
 def _hidden_by_unscored(
     series: FollowedSeries, runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
 ) -> HistoryDoubt | None:
-    """Return the fall that a whole metric has with a 0 for each unscored row, in the earlier runs as in the later."""
-    readings = series.readings
-    if series.key.column or not any(each.unscored for each in readings.values()):
+    """Return the fall that a series has with a 0 for each unscored row, in the earlier runs as in the later."""
+    readings = series.with_gaps
+    if not any(each.unscored for each in readings.values()):
         return None
     zeroed = {place: each.with_unscored_as_zero() for place, each in readings.items()}
     at_worst = _follow(series.key, zeroed, runs, setups, rule, series.tests)
     for fall in at_worst.standing:  # With its unproved falls too, one steady history in twenty would be doubted.
         if any(readings[place].unscored for place in at_worst.runs_of(fall)):
             return HistoryDoubt(fall=fall, units=zeroed[fall.raised].precision.units, kind="unscored")
+    # A gap has no figure of its own to cast a doubt, so in the newest run its worst case does.
+    if series.state == "gap" and (doubt := at_worst.doubt) and doubt.fall.raised == len(runs) - 1:
+        return replace(doubt, kind="unscored")
     return None
 
 
