@@ -258,6 +258,8 @@ class Causes(Evaluation):
         if not counts.failed:
             return f"{failed}, so there is nothing to explain. {part}".strip()
         earlier_part = self.against.part_read("The earlier run") if self.against else ""
+        if part and earlier_part == counts.part_read("The earlier run"):
+            part, earlier_part = counts.part_read("Each run"), ""
         return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), part, earlier_part]))
 
     def _commonest(self) -> str:
@@ -365,7 +367,8 @@ class Causes(Evaluation):
         facts = [("Run", str(each)) for each in (self.counts.run, *self.counts.selections)]
         if before := self.against:
             facts.append(("Against", f"{before.run}, where {before.failed:,} of {before.scored:,} failed"))
-            facts += [("Against", str(each)) for each in before.selections]
+            if list(map(str, before.selections)) != list(map(str, self.counts.selections)):
+                facts += [("Against", str(each)) for each in before.selections]
         if self.metrics:
             facts.append(("Metrics", listed(self.metrics)))
         if self.proposer:

@@ -201,6 +201,11 @@ def test_runs_with_different_filters_are_refused_and_a_sample_is_said(cli, score
     assert "The run had a sample of 12 of the 20 rows that met the filter" in conclusion
     assert "The earlier run had only 20 of the source's 40 rows" in conclusion
     assert "where topic is 'a'" in cli("report").out
+    sampled = scored_run(rows, "--sample", "12")
+    scored_run(rows, "--sample", "12")
+    shown = " ".join(cli("why", *JUDGE, "--against", sampled).out.split())
+    assert "Each run had a sample of 12" in shown and "earlier run had" not in shown
+    assert shown.count("This is a random sample") == 1
 
 
 def test_one_pass_in_two_does_not_drop_a_cause():

@@ -99,10 +99,12 @@ class Setup:
             record = f"agrees with people on {self.accuracy:.1%} of {cases}{errors}"
         if self.useful:
             return f"{opening} {setup}: it {record}."
-        better = "is clearly better" if self.accuracy > self.baseline + SLACK else "does better"
-        return (
-            f"No judge here {better} than always giving one verdict ({self.baseline:.1%}): at best, {setup} {record}."
-        )
+        guess = f"than always giving one verdict ({self.baseline:.1%})"
+        better = f"does better {guess}"
+        if self.accuracy > self.baseline + SLACK:
+            # The finding is of the paired difference, so it may stand beside an interval that is above the baseline.
+            better = f"is clearly better {guess}{', when compared case by case' if self.finding else ''}"
+        return f"No judge here {better}: at best, {setup} {record}."
 
     @property
     def settings(self) -> str:
