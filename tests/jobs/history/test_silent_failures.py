@@ -121,3 +121,10 @@ def test_the_same_export_is_a_retry_at_once_and_stuck_a_day_later(options, monke
     assert history(rows="all")
     days(0.9)
     assert history()
+
+
+def test_a_slices_gap_is_doubted_in_a_history_too_short_for_an_alarm():
+    for unscored in (0, 14):
+        vip = [row | {"output": "?"} if n < unscored else row for n, row in enumerate(rows(0.9, 40, topic="vip"))]
+        score(vip + rows(0.9, 810, topic="rest"), right, by="topic")
+    assert not history() and "right where topic is vip fell from 0.90" in history().conclusion
