@@ -164,3 +164,21 @@ def test_a_regular_expression_in_never_calls_is_refused(suite, pattern):
     suite({"cases": [{"input": "hi", "expect": {"never_calls": [pattern]}}]}, bot=bot_with({}))
     with pytest.raises(InputError, match="is a regular expression"):
         run_suite()
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+def test_resuming_is_not_advised_for_a_conversation_that_it_would_not_ask_again(suite):
+    class Down(Exception):
+        status_code = 503
+
+    def bot(input):
+        if input == "b":
+            raise Down
+        return "SSN" if input == "a" else "Done"
+
+    expect = {"not_contains": "SSN"}
+    suite({"cases": [{"turns": ["a", "b"], "expect": expect}, {"input": "c", "expect": expect}]}, bot=bot)
+    for resume in (False, True):
+        result = run_suite(resume=resume)
+        assert not result and "go on" not in " ".join(result.notes)
+    assert "Resuming with 2 outputs" in " ".join(result.notes)

@@ -77,13 +77,17 @@ def test_a_question_that_was_edited_is_asked_again_and_a_dry_run_takes_nothing()
     assert answers(Bot("c"), [{"input": row["input"] + "?"} for row in ROWS], resume=True)[0] == "c" * 20
 
 
-def test_each_environment_resumes_its_own_run(monkeypatch):
-    for model in "ab":
+@pytest.mark.parametrize(("calls", "cause"), [(10, "had other environment variables"), (20, "no unfinished run")])
+def test_an_older_run_is_never_resumed_for_its_environment(monkeypatch, calls, cause):
+    for model, limit in [("a", 10), ("b", calls)]:
         monkeypatch.setenv("APP_MODEL", model)
-        answers(Bot(model, 10))
+        answers(Bot(model, limit))
     monkeypatch.setenv("APP_MODEL", "a")
-    assert answers(Bot("a"), resume=True)[0] == "a" * 20
-    monkeypatch.setenv("APP_MODEL", "b")
+    outputs, notes = answers(Bot("c"), resume=True)
+    assert outputs == "c" * 20 and cause in notes
+
+
+def test_the_last_run_is_resumed_in_a_new_terminal(monkeypatch):
     monkeypatch.setenv("TERMINAL_WINDOW", "2")
     answers(Bot("b", 10))
     monkeypatch.setenv("TERMINAL_WINDOW", "3")
@@ -109,6 +113,7 @@ async def test_a_job_that_is_still_running_is_never_resumed():
     go_on.set()
     await first
     assert {item.case.output for item in second.cases} == {"b"}
+    assert "is still running" in " ".join(second.notes)
 
 
 def test_a_service_resumes_with_a_new_key_and_not_at_another_address(agent, monkeypatch):

@@ -42,6 +42,12 @@ def target_lost_a_trial(target: Target) -> bool:
     return any(output.unscored and not output.own_doing for output in target.made.values())
 
 
+def is_kept_on_resuming(output: Output) -> bool:
+    """Return whether an output can be used again, or shows a failure that a second try would erase."""
+    is_usable = not output.unscored and output.can_be_revealed
+    return bool(is_usable or output.failure or output.own_doing or has_breach(output.case))
+
+
 def lost_by_judge(case: Case, result: Result) -> bool:
     """Return whether a judge was asked about a case and gave no verdict."""
     is_faulty = case.fault or result.metric in (case.metric_faults or ())
@@ -91,9 +97,13 @@ class OutputRecord:
         target = self._target
         if not self._command:
             return []
-        entry = self._last_entry()
-        if entry is None or entry.finished:
+        self._run.journal.wait()
+        entries = outputs_entries(self._run.records, OUTPUTS, self._command)
+        if not entries or entries[0].finished:
             return [f"There is no unfinished run of {target.name} to resume, so it answers every case."]
+        entry, *older = entries  # An older run's answers may be those of a version that has since been broken.
+        if cause := self._why_not_resumable(entry, older):
+            return [f"The last run of {target.name}, {entry.run}, {cause}, so {target.name} answers every case."]
 
         stored = StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)
         earlier = DiskDict[str, Output]()
@@ -106,8 +116,7 @@ class OutputRecord:
             key = target.key(question)
             if found := earlier.get(self._trial_key(question)):
                 output = replace(found, question=question)
-                is_usable = not output.unscored and output.can_be_revealed
-                if is_usable or output.failure or output.own_doing or has_breach(output.case):
+                if is_kept_on_resuming(output):
                     target.made[key] = output
                 elif output.unscored:
                     self._lost[key] = output
@@ -148,12 +157,14 @@ class OutputRecord:
             self._lock.acquire()
         return self._target.recorder
 
-    def _last_entry(self) -> OutputsEntry | None:
-        """Return the command's last record that no job is still writing. One with this environment comes first."""
-        self._run.journal.wait()
-        entries = outputs_entries(self._run.records, OUTPUTS, self._command)
-        entries.sort(key=lambda entry: not self._has_this_environment(entry))
-        return next((entry for entry in entries if entry.finished or not self._is_being_written(entry)), None)
+    def _why_not_resumable(self, last: OutputsEntry, older: Iterable[OutputsEntry]) -> str | None:
+        """Return why the command's last run, which is unfinished, cannot be used."""
+        if self._is_being_written(last):
+            return "is still running"
+        # A new terminal or a new key is no cause. But going back to a known environment may be choosing a version.
+        if not self._has_this_environment(last) and any(map(self._has_this_environment, older)):
+            return "had other environment variables than this run and an earlier one"
+        return None
 
     def _has_this_environment(self, entry: OutputsEntry) -> bool:
         return entry.key.startswith(f"{self._command}-{self._environment}-")

@@ -39,7 +39,7 @@ from evenhand.jobs.targets.names import Targets, resolve_targets
 from evenhand.jobs.targets.prompts import told_apart
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
-from evenhand.jobs.targets.resuming import OutputRecord, target_lost_a_trial
+from evenhand.jobs.targets.resuming import OutputRecord, is_kept_on_resuming, target_lost_a_trial
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
@@ -253,7 +253,8 @@ class TargetRunner:
             return
         made = Reiterable(lambda: (output for each in self.targets if each.identity for output in each.made.values()))
         count = sum(not (output.failure or output.unscored) for output in made)
-        if count and (cut_short or judge_failed or any(output.is_outage for output in made)):
+        would_ask_again = any(output.is_outage and not is_kept_on_resuming(output) for output in made)
+        if count and (cut_short or judge_failed or would_ask_again):
             if any(record.is_resumed for record in self._records.values()):
                 warn_all(["This run did not finish either. Run it again in the same way to go on."])
             else:
