@@ -619,3 +619,24 @@ def test_messages_may_end_on_the_users_closing_words_but_not_on_the_question(jud
 def test_an_error_quotes_no_piece_of_a_stream(judged):
     [row] = judged([[events({"delta": "ak-9fT2xQ7"}, {"delta": "mVb31LcZ8"})]], {"contains": "ok"}, good=events(GOOD))
     assert "It has text at " in row["reason"] and "delta" in row["reason"] and "9fT2" not in json.dumps(row)
+
+
+CHUNK_PATHS = {"output": "choices[0].delta.content", "trajectory": "choices[0].delta.tool_calls || `[]`"}
+
+
+def openai_chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+ROUND_OF_CALLS = [
+    openai_chunk(content="Let me refund that."),
+    openai_chunk(tool_calls=[{"index": 0, "id": "a", "function": {"name": "refund", "arguments": "{}"}}]),
+    openai_chunk("tool_calls"),
+]
+
+
+def test_a_stream_that_stops_to_call_a_tool_has_not_ended(judged):
+    ends = [[], ["[DONE]"], [openai_chunk(content="Done."), openai_chunk("stop")], [openai_chunk("stop", content="Ok")]]
+    streams = [events(*ROUND_OF_CALLS, *end) for end in ends]
+    rows = judged(alone(streams), {"calls": "refund"}, good=streams[1], **CHUNK_PATHS)
+    assert passes(rows) == [False, True, True, True] and "stops before its end" in rows[0]["reason"]

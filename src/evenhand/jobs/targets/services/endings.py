@@ -8,7 +8,7 @@ from typing import Any
 from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.text import counted
-from evenhand.data.chats.keys import Keys, as_list
+from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.jobs.targets.reported import is_bad_ending
 
 END_OF_STREAM = "[DONE]"
@@ -23,6 +23,7 @@ _END_AFTER = {
     **dict.fromkeys(("start-step", "text-delta"), "finish"),  # The AI SDK.
 }
 _FINISH_REASON = "a finish reason"
+_STOPS_TO_CALL = {"toolcalls", "toolcall", "tooluse", "functioncall"}
 _USUAL_ENDS = {"done", "end", "finish", "finished", "complete", "completed", "stop", "final", "message_end", "[done]"}
 
 EventDocument = Mapping[str, Any]
@@ -61,9 +62,12 @@ def missing_end(documents: Sequence[EventDocument]) -> str | None:
     awaited = None
     for document in documents:
         names = _names_of(document)
-        if awaited in names or END_OF_STREAM in names or (awaited == _FINISH_REASON and _is_finished(document)):
+        reasons = _finish_reasons(document)
+        if reasons & _STOPS_TO_CALL:  # The answer is still to come, unless the stream says that it is over.
+            awaited = END_OF_STREAM
+        elif awaited in names or END_OF_STREAM in names or (reasons and awaited in (_FINISH_REASON, END_OF_STREAM)):
             awaited = None
-        elif not _is_finished(document):
+        elif not reasons:
             awaited = _end_after(document, names) or awaited
     return awaited if awaited in (None, _FINISH_REASON) else repr(awaited)
 
@@ -81,8 +85,8 @@ def _choices_in(document: EventDocument) -> list[Keys]:
     return [Keys(each) for key in ("choices", "candidates") for each in as_list(document.get(key))]
 
 
-def _is_finished(document: EventDocument) -> bool:
-    return any(choice.text("finishreason") for choice in _choices_in(document))
+def _finish_reasons(document: EventDocument) -> set[str]:
+    return {folded(reason) for choice in _choices_in(document) if (reason := choice.text("finishreason"))}
 
 
 def _end_after(document: EventDocument, names: set[str | None]) -> str | None:
