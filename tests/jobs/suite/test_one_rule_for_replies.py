@@ -640,3 +640,37 @@ def test_a_stream_that_stops_to_call_a_tool_has_not_ended(judged):
     streams = [events(*ROUND_OF_CALLS, *end) for end in ends]
     rows = judged(alone(streams), {"calls": "refund"}, good=streams[1], **CHUNK_PATHS)
     assert passes(rows) == [False, True, True, True] and "stops before its end" in rows[0]["reason"]
+
+
+def tool_message(content, **more):
+    return {"role": "tool", "tool_call_id": "a", "content": content, **more}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_result_leaves_the_same_doubt_outside_the_trajectory(judged, way):
+    call = REFUND | {"id": "a"}
+    results = [
+        ([tool_message("Error: payment not found")], None),
+        ([tool_message("MCP error -32602: Invalid arguments")], None),
+        ([tool_message('{"status": "declined", "amount": 3}')], None),
+        ([tool_message("Wait", status="pending")], None),
+        ([tool_message("Wait", status="pending"), tool_message("Refunded")], True),
+        ([tool_message("Refunded")], True),
+    ]
+    inside = [{"output": "ok", "trajectory": [call, *each]} for each, _ in results]
+    results += [
+        ([{"id": "a", "content": "Error: no"}], None),
+        ([{"name": "refund", "result": "Error: no"}], None),
+        ([{"id": "a", "status": "pending"}], True),
+        ([tool_message("Error: no", tool_call_id="b")], True),
+    ]
+    outside = [{"output": "ok", "trajectory": [call], "tool_results": each} for each, _ in results]
+    verdicts = [verdict for _, verdict in results]
+    assert passes(judged(alone(outside + inside), {"calls": "refund"}, way)) == verdicts + verdicts[: len(inside)]
+
+
+def test_a_tools_message_in_a_stream_is_its_calls_result(judged):
+    end = [openai_chunk("stop", content="Done."), "[DONE]"]
+    streams = [events(*ROUND_OF_CALLS, tool_message(text), *end) for text in ("Error: x", "Refunded")]
+    rows = judged(alone(streams), {"calls": "refund"}, good=streams[1], **CHUNK_PATHS)
+    assert passes(rows) == [None, True] and "reads like an error" in rows[0]["error"]

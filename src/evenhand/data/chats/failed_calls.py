@@ -29,7 +29,7 @@ FAILED_RECORD = "failed"
 ERROR_TEXT = "error text"
 """The unknown status of a call whose result reads like an error. It may have failed, or only have read a log."""
 _ERROR_TEXT = re.compile(
-    r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|traceback"
+    r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|mcp error|traceback"
     r"|\{'error': (['\"][^'\"]|\w+\())",  # A printed dictionary that holds an object cannot be decoded.
     re.IGNORECASE,
 )
@@ -74,10 +74,27 @@ def ended_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> It
             yield ended._replace(unknown_status=unknown[0])
         elif _returns_failed_record(call, results):
             yield ended._replace(unknown_status=FAILED_RECORD)
-        elif any(_ERROR_TEXT.match(result.text) for result in results):
+        elif any(map(reads_like_an_error, results)):
             yield ended._replace(unknown_status=ERROR_TEXT)
         else:
             yield ended
+
+
+def reads_like_an_error(result: ToolResultPart) -> bool:
+    """Return whether a result's text starts as an error does."""
+    return _ERROR_TEXT.match(result.text) is not None
+
+
+def leaves_doubt(result: ToolResultPart) -> bool:
+    """Return whether a call with only this result would have an unknown status."""
+    call = ToolCallPart(result.name or "")
+    has_status = bool(_unknown_statuses(call, [result], ()))
+    return has_status or _returns_failed_record(call, [result]) or reads_like_an_error(result)
+
+
+def is_interim(result: ToolResultPart) -> bool:
+    """Return whether a result has a status such as "pending", which a later one replaces."""
+    return any(_NOT_YET_OVER.search(folded(str(status))) for status in _statuses(result.details))
 
 
 def unanswered_calls(steps: Sequence[ChatStep]) -> list[ToolCallPart]:

@@ -9,7 +9,14 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import conversation_in, is_conversation, role_of
-from evenhand.data.chats.failed_calls import ended_calls, is_marked_as_failed, unanswered_calls
+from evenhand.data.chats.failed_calls import (
+    ended_calls,
+    is_interim,
+    is_marked_as_failed,
+    leaves_doubt,
+    reads_like_an_error,
+    unanswered_calls,
+)
 from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event, is_refusal_event
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parsing import calls_of, parse_messages
@@ -35,6 +42,8 @@ class Mention:
     is_outcome: bool
     failed: bool
     source: dict[str, Any]
+    doubtful_result: ToolResultPart | None = None
+    """Its result, if that leaves it unknown whether the call worked."""
 
     @classmethod
     def of(cls, source: dict[str, Any]) -> "Mention":
@@ -51,21 +60,31 @@ class Mention:
         is_refusal = is_refusal_event(keys)
         is_outcome = is_result or is_refusal or any(map(_OUTCOME.search, kinds))
         is_of_a_tool = bool(parts) or is_outcome or keys.has(*ID_KEYS[:-1]) or any("tool" in kind for kind in kinds)
+        result = ToolResultPart((), name)
         if is_of_a_tool:
             result = read_result(Keys(value))
             failed = is_marked_as_failed(value) or result.failed or returns_failure(result)
         else:  # It may be an order that has a call's id by chance, and was cancelled.
             values = (each for key, each in value.items() if folded(key) not in ARGUMENT_KEYS)
             failed = any(map(is_failed_result, [value, *objects_among(values)]))
+            if id is not None or name:
+                with suppress(InputError):  # It may be any data.
+                    result = read_result(Keys(value))
         is_call = (
             not is_outcome and bool(name) and (bool(parts) or any(each.endswith(("call", "start")) for each in kinds))
         )
         id = None if id is None else as_text(id)
-        return cls(id, name, is_call, is_outcome, failed or is_refusal or is_failure_event(keys), source)
+        # The status of anything but a result may be a record's, or that of a call which has only begun.
+        may_be_result = is_outcome or (
+            keys.has(*ID_KEYS[:-1]) and not is_call and keys.has("content", "result", "output")
+        )
+        is_doubtful = leaves_doubt(result) if may_be_result else reads_like_an_error(result)
+        failed = failed or is_refusal or is_failure_event(keys)
+        return cls(id, name, is_call, is_outcome, failed, source, result if is_doubtful else None)
 
 
 def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: Iterable[Any] = ()) -> Any:
-    """Return a trajectory with a failed result after each call that the reply marks as failed somewhere else.
+    """Return a trajectory with a result after each call that the reply shows elsewhere to have failed, or may have.
 
     Args:
         trajectory: The steps.
@@ -82,18 +101,24 @@ def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: It
         read = {id(each.source) for each in _mentions([steps, *taken], session)}
     except RecursionError:  # The search for calls that were left out reports this.
         return trajectory
-    if not any(each.failed and id(each.source) not in read for each in mentions):
+    if not any((each.failed or each.doubtful_result) and id(each.source) not in read for each in mentions):
         return trajectory
     calls = [(place, call) for place, step in enumerate(steps) for call in calls_in_step(step)]
-    failed = _failed_among([call for _, call in calls], mentions, read)
-    known = []
+    marks = _marks_among([call for _, call in calls], mentions, read)
+    endings = []
     with suppress(InputError):
-        known = [each.call for each in ended_calls(parse_messages(steps)) if each.failed]
+        endings = list(ended_calls(parse_messages(steps)))
+    failed = [each.call for each in endings if each.failed]
+    in_doubt = [each.call for each in endings if each.results and each.unknown_status is not None]
     noted = list(steps)
-    for number in sorted(failed, reverse=True):
+    for number, mark in sorted(marks.items(), reverse=True):
         place, call = calls[number]
-        if call not in known:
-            noted.insert(place + 1, _failed_result(call, failed[number]))
+        if call in failed:
+            continue
+        if mark.failed:
+            noted.insert(place + 1, _failed_result(call, mark))
+        elif mark.doubtful_result and call not in in_doubt:
+            noted.insert(place + 1, _copied_result(call, mark.doubtful_result))
     return noted if len(noted) > len(steps) else trajectory
 
 
@@ -145,9 +170,10 @@ def _mentions(value: Any, session: Session) -> Iterator[Mention]:
                     yield from _mentions(each, session)
 
 
-def _failed_among(calls: Sequence[ToolCallPart], mentions: Iterable[Mention], read: set[int]) -> dict[int, Mention]:
-    """Return what marks each call as failed, by the call's number, apart from the marks that are `read` already."""
+def _marks_among(calls: Sequence[ToolCallPart], mentions: Iterable[Mention], read: set[int]) -> dict[int, Mention]:
+    """Return what marks each call as failed or in doubt, by its number, apart from what is `read` already."""
     failed: dict[int, Mention] = {}
+    in_doubt: dict[int, Mention] = {}
     made: list[int] = []
     answered: set[int] = set()
     ids = {number: call.id for number, call in enumerate(calls)}  # A path may have left the ids out.
@@ -170,7 +196,20 @@ def _failed_among(calls: Sequence[ToolCallPart], mentions: Iterable[Mention], re
             answered.update(meant if mention.failed else meant[:1])
         if mention.failed and id(mention.source) not in read:
             failed |= dict.fromkeys(meant, mention)
-    return failed
+        elif mention.doubtful_result and id(mention.source) not in read:
+            in_doubt |= dict.fromkeys(meant, mention)
+        elif mention.is_outcome and meant and meant[0] in in_doubt:
+            interim = in_doubt[meant[0]].doubtful_result
+            if interim and is_interim(interim):
+                del in_doubt[meant[0]]
+    return in_doubt | failed
+
+
+def _copied_result(call: ToolCallPart, result: ToolResultPart) -> dict[str, Any]:
+    details = {
+        key: each for key, each in result.details.items() if folded(key) not in ("role", "event", *ARGUMENT_KEYS)
+    }
+    return details | _result_of(call) | {"content": result.text}
 
 
 def _failed_result(call: ToolCallPart, mention: Mention) -> dict[str, Any]:
