@@ -14,6 +14,7 @@ from evenhand.jobs.suite.document import SuiteDocument, check_yaml_cases
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
+from evenhand.jobs.suite.shared_expect import joined
 from evenhand.jobs.suite.stray_keys import fault_in_key
 from evenhand.jobs.targets.prompts import SCRIPT, conversation_id
 from evenhand.judging.metrics.expectations import EXPECT
@@ -71,6 +72,8 @@ def read_cases(suite: SuiteFile, document: SuiteDocument) -> list[SuiteCase]:
         cases += [_case_in(row, rows.fields) for row in rows]
     if not cases:
         raise InputError(f"{document.path} has no cases. Add `cases` or `files`.")
+    if suite.expect:
+        cases = [_also_expecting(case, suite.expect) for case in cases]
     _check(cases, has_metrics=bool(suite.metrics))
     return cases
 
@@ -85,6 +88,11 @@ def sheet_of(cases: Sequence[SuiteCase], path: Path) -> Sheet:
     sheet = sheet_of_objects(str(path), records)
     places = {number: case.place for number, case in enumerate(cases, 1)}
     return replace(sheet, places=places, folders={path.stem: path.resolve().parent})
+
+
+def _also_expecting(case: SuiteCase, shared: Expect) -> SuiteCase:
+    with located(case.place):
+        return replace(case, entry=case.entry.model_copy(update={EXPECT: joined(shared, case.entry.expect)}))
 
 
 def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:

@@ -38,7 +38,12 @@ _CASE = {
     },
 }
 _FILE_OF_CASES = {**_CASE, "*": _CASE}  # Its cases may be under a key.
-_SUITE = {"cases": _CASE, "metrics": {"rubric": "text"}, "targets": {"*": {"body": "json", "headers": {"*": "text"}}}}
+_SUITE = {
+    "cases": _CASE,
+    "expect": _CASE["expect"],
+    "metrics": {"rubric": "text"},
+    "targets": {"*": {"body": "json", "headers": {"*": "text"}}},
+}
 
 
 @dataclass(frozen=True)

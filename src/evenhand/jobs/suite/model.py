@@ -291,6 +291,8 @@ class SuiteFile(_SuitePart):
         list[Annotated[MetricEntry, _short_for("name", MetricEntry)]], _one_or_list(str | MetricEntry)
     ] = []
     """The metrics that every case must pass."""
+    expect: Expect | None = None
+    """What every case must meet, in addition to its own `expect`."""
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 1
     """How many times each target runs each case."""
     by: _Texts = []

@@ -14,7 +14,7 @@ from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT
 
 _OWN_COLUMN = "If it is a column of your own, name it otherwise."
 _HOMES = {
-    **{key: "at the top of the suite" for key in SuiteFile.model_fields if key != "name"},
+    **{key: "at the top of the suite" for key in SuiteFile.model_fields if key not in ("name", EXPECT)},
     **dict.fromkeys(GateEntry.model_fields, "under the suite's `gate`"),
     **dict.fromkeys(("threshold", "checklist"), "in one of the suite's `metrics`"),
     "max_turns": "under `user`",
