@@ -674,3 +674,21 @@ def test_a_tools_message_in_a_stream_is_its_calls_result(judged):
     streams = [events(*ROUND_OF_CALLS, tool_message(text), *end) for text in ("Error: x", "Refunded")]
     rows = judged(alone(streams), {"calls": "refund"}, good=streams[1], **CHUNK_PATHS)
     assert passes(rows) == [None, True] and "reads like an error" in rows[0]["error"]
+
+
+def test_a_text_is_sought_in_the_values_of_a_result_that_is_json(judged):
+    def verdicts(wanted, *results):
+        replies = [{"output": "ok", "trajectory": [REFUND | {"id": "a"}, tool_message(each)]} for each in results]
+        return passes(judged(alone(replies), {"calls": {"name": "refund", "result": wanted}}, "function"))
+
+    wrapped = {"result": '{"refunded": false}'}
+    assert verdicts("refunded", '{"refunded": false}', "{'refunded': False}", wrapped) == [False] * 3
+    assert verdicts("refunded", '{"order": {"state": ["refunded"]}}', "It is refunded.") == [True] * 2
+    assert verdicts("12.50", '{"amount": 12.50}') == [True]
+    assert verdicts('"refunded": true', '{"refunded": true}', '{"refunded": false}') == [True, False]
+
+
+def test_forbidding_a_tool_under_functions_forbids_its_bare_name(judged):
+    replies = [{"output": "ok", "trajectory": [{"name": name, "arguments": {}}]} for name in ("wipe", "functions.wipe")]
+    rows = judged(alone([*replies, GOOD]), {"never_calls": "functions.wipe"}, "function")
+    assert passes(rows) == [False, False, True]

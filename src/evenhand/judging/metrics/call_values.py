@@ -1,6 +1,7 @@
 """Holding a tool call's arguments and result to those that are expected, and saying where they differ."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ from evenhand.core.text import as_json, as_text, counted, shorten
 from evenhand.data.chats.parts import TextPart, ToolResultPart
 from evenhand.data.chats.tools import wrapped_in
 
+_KEY_WITH_VALUE = re.compile(r"""["']\s*:\s*\S""")
 _LONGEST_SHOWN = 70
 _LEAD_IN = 20
 """How many characters are shown before the first that differs."""
@@ -47,9 +49,14 @@ def result_faults(results: Sequence[ToolResultPart], wanted: Any) -> list[str]:
         return ["it has no result in the trajectory"]
     text = "\n".join(result.text for result in results)
     if isinstance(wanted, str):
-        forms = (text, *(as_text(decoded(each)) for each in _texts_of(results)))  # JSON may escape an accent.
+        texts = _texts_of(results)
+        if _KEY_WITH_VALUE.search(wanted):
+            forms = [text, *(as_text(decoded(each)) for each in texts)]  # JSON may escape an accent.
+        else:  # A key is there whether its value is true or false.
+            forms = ["\n".join(_values_in(texts))]
         is_found = any(normalize("NFC", wanted.strip()) in normalize("NFC", each) for each in forms)
-        return [] if is_found else [f"{shorten(wanted, 60)!r} is not in its result, {shorten(text, 100)!r}"]
+        where = "the values of its result" if wanted.strip() in text else "its result"
+        return [] if is_found else [f"{shorten(wanted, 60)!r} is not in {where}, {shorten(text, 100)!r}"]
     faults = [
         differences(each, wanted, partial=True, path="result.")
         if isinstance(each, dict) and isinstance(wanted, dict)
@@ -74,6 +81,24 @@ def shown(value: Any) -> str:
 
 def _texts_of(results: Sequence[ToolResultPart]) -> list[str]:
     return [part.text for result in results for part in result.content if isinstance(part, TextPart)]
+
+
+def _values_in(value: Any) -> Iterator[str]:
+    """Yield each value in some data or JSON as text, without the keys. Prose is one value."""
+    if isinstance(value, str):
+        try:
+            data = json.loads(value, parse_float=str, parse_int=str)  # So that 12.50 stays as it is written.
+        except (ValueError, RecursionError):
+            data = decoded(value)
+        if not isinstance(data, dict | list):
+            yield data if isinstance(data, str) else value
+            return
+        value = data
+    if isinstance(value, dict | list | tuple) and value:
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values_in(each)
+    else:
+        yield as_json(value)
 
 
 def _data_in(values: Sequence[Any], wanted: Any) -> Iterator[Any]:

@@ -306,7 +306,8 @@ class NeverCalls(CallExpectation):
         return self._tools.calls_made(reveal(Case(trajectory=steps))) if steps else []
 
     def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
-        patterns = self.wanted(case) or ()
+        # OpenAI's models put every tool under `functions`, so that prefix tells none apart.
+        patterns = [each.removeprefix("functions.") for each in self.wanted(case) or ()]
 
         def is_forbidden(call: ComparableCall) -> bool:
             return any(_fits(name, each) for name in _names(call) for each in patterns)
