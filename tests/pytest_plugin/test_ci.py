@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import evenhand
 from harness.server import Say, agreeable
 
 
@@ -75,6 +76,41 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
     assert "fell from 0.90 to 0.60" in cli("report").out
     ungated = cli("ci", "--no-cache")
     assert ungated.code == 0 and "Without --fail-on-regression, this does not" in " ".join(ungated.out.split())
+    assert fallen.err.splitlines()[-1].startswith("Failed: answer_relevance fell")
+    assert "earlier baseline: answer_relevance fell from 0.90 to 0.60" in " ".join(cli("baseline", "save").out.split())
+    assert cli("baseline", "save", "--json").json["regression"] is None
+
+
+def test_an_excused_failure_does_not_hide_the_checks_after_it(suite, cli, monkeypatch):
+    suite("""
+        import os
+
+        def test_many(check):
+            for n in range(40):
+                check.measure("exact_match", "a", input=f"Many {n}?", expected="a")
+
+        def test_two(check):
+            check.exact_match(os.environ.get("FIRST", "a"), input="First?", expected="a")
+            check.exact_match("a", input="Second?", expected="a")
+    """)
+    cli("ci")
+    cli("baseline", "save")
+    monkeypatch.setenv("FIRST", "b")
+    newly = cli("ci", "--fail-on", "new")
+    assert (newly.code, newly.err.splitlines()[-1]) == (1, "Failed: 1 test newly failed.")
+    cli("baseline", "save")
+    excused = cli("ci", "--fail-on", "new")
+    assert excused.code == 3
+    assert excused.err.splitlines()[-1] == "Inconclusive: tests failed before they reached 1 of the baseline's checks."
+
+
+def test_bad_settings_and_a_broken_import_are_bad_input(suite, cli):
+    suite("def test_one(check): check.hallucination('Paris', judge='openai:')")
+    ran = cli("ci")
+    assert (ran.code, evenhand.load_run().info.status) == (2, "failed") and "ollama:MODEL" in ran.err
+    assert "could not be decided, as the settings were bad" in cli("report").out
+    suite("import no_such_module")
+    assert (cli("ci").code, evenhand.load_run().info.status) == (2, "failed")
 
 
 def test_many_new_tests_pass_the_gate_only_if_they_assert(suite, cli):

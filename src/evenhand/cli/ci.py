@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -18,11 +19,12 @@ from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.options import BaselinePath, By, Json, MaxDrop, Profile, RunId, print_json, with_options
-from evenhand.core.errors import Exit, InputError
+from evenhand.core.errors import Exit, InputError, SettingsError
 from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars
 
 if TYPE_CHECKING:
+    from evenhand.core.settings import Settings
     from evenhand.jobs.gate.changes import BaselineChanges
     from evenhand.jobs.stored_runs import StoredRun
 
@@ -131,7 +133,11 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-    report = Report.of_tests(StoredRun.load(settings, run_id), use, saved, settings, needs_verdict=needs_verdict)
+    run = StoredRun.load(settings, run_id)
+    if run.suite and run.suite.bad_settings:
+        replace(use, undecided="the settings were bad").add_to(run.info, settings)
+        raise SettingsError(run.suite.bad_settings)
+    report = Report.of_tests(run, use, saved, settings, needs_verdict=needs_verdict)
     conclude_checks(settings, run_id, report.conclusion)
     if options.json:
         print_json(report.to_dict())
@@ -165,27 +171,40 @@ def _save_command(run_id: str, baseline: Path | None, profile: str | None) -> st
 
 
 def _exit_code(run: "StoredRun", *, pytest_status: int, gate: "BaselineChanges | None", only_new: bool) -> Exit:
-    """Return the exit code of `ci`. With `only_new`, a test that also failed in the baseline does not fail the run."""
+    """Return the exit code of `ci`, and end the log with the reason for any but 0.
+
+    With `only_new`, a test that also failed in the baseline does not fail the run.
+    """
+    from evenhand.jobs.gate.wording import gate_conclusion, what_fell
     from evenhand.report.terminal import note
 
     if run.suite is None:
+        note("Inconclusive: pytest did not reach its end.")
         return Exit.INCONCLUSIVE
     failures = run.suite.failures
     unjudged = run.suite.unjudged
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor. With `only_new`, the plugin
     # keeps the tests out of its exit code.
     unexplained = pytest_status and (only_new or not (failures or unjudged))
-    if unexplained:
-        note("pytest itself or one of its plugins failed the run.")
     if gate and only_new and failures:
         note(gate.failures)
         failures = gate.newly_failing_tests
-    if failures or unexplained or (gate and gate.verdict == "regressed"):
+    causes = [what_fell(gate)] if gate and gate.verdict == "regressed" else []
+    if failures:
+        causes.append(f"{counted(len(failures), 'test')} newly failed" if gate and only_new else run.suite.tally)
+    if unexplained:
+        causes.append("pytest itself or one of its plugins failed the run")
+    if causes:
+        note(f"Failed: {'; '.join(causes)}.")
         return Exit.FAILED
     if unjudged or not run.conclusive:
         note(f"Inconclusive: {run.scored} scored.")
         return Exit.INCONCLUSIVE
-    return Exit.INCONCLUSIVE if gate and gate.verdict == "inconclusive" else Exit.DONE
+    if gate and gate.verdict == "inconclusive":
+        if run.suite.failures:  # The line on them came after the verdict.
+            note(gate_conclusion(gate))
+        return Exit.INCONCLUSIVE
+    return Exit.DONE
 
 
 def _pytest_command(options: JudgeOptions, arguments: list[str], job: dict[str, Any], **settings: Any) -> list[str]:
@@ -232,8 +251,24 @@ def save(
     settings = load_settings(profile)
     stored = StoredRun.load(settings, run)
     path = baseline or path_for_saving(stored, settings)
+    regression = _regression(stored, path, settings)
     saved = save_baseline(stored, path, prune=prune)
     if json:
-        print_json({"path": str(path), "run": stored.info.id} | to_json_data(saved))
+        print_json({"path": str(path), "run": stored.info.id, "regression": regression} | to_json_data(saved))
     else:
         say(f"Saved {counted(saved.checks, 'check')} from the run {stored.info.id} to {path}. {saved.others}".strip())
+        if regression:
+            say(f"This accepts a regression from the earlier baseline: {regression}.")
+
+
+def _regression(run: "StoredRun", path: Path, settings: "Settings") -> str | None:
+    """Return a clause on what fell, if the run has regressed from the baseline at `path`."""
+    from evenhand.jobs.gate.baseline import load_baseline
+    from evenhand.jobs.gate.wording import what_fell
+    from evenhand.jobs.run_report.baselines import compare_with
+
+    with suppress(InputError):  # There may be no baseline yet, and saving says what is wrong with a damaged one.
+        changes = compare_with(load_baseline(path), run, settings)
+        if changes.verdict == "regressed":
+            return what_fell(changes)
+    return None

@@ -12,6 +12,7 @@ from evenhand.report.displayable import Displayable
 from evenhand.store.stored import StoredEvaluation
 
 DRY_RUN = "This was a dry run, so nothing was judged."
+ONLY_REACHED = "The figures are of the rows that it reached, which are no random sample."
 
 
 def unstored_field(default: Any = ()) -> Any:
@@ -34,8 +35,9 @@ class Evaluation(Displayable):
 
     Attributes:
         conclusion: The finding, in one sentence.
-        conclusive: Whether enough was judged for the figures to stand.
-        coverage: The share of what was asked that could be judged, from 0 to 1.
+        conclusive: Whether enough was judged for the figures to stand. It never was in a job that did not finish.
+        coverage: The share of what was asked that could be judged, from 0 to 1. An unfinished job counts only the rows
+            that it reached.
         passed: Whether the job met its bar, such as `fail_under`. It is None if the job had none.
         shortfalls: A sentence for each way in which the job missed its bar.
         cases: What was judged, as typed items. Most jobs read them from the records each time they are iterated.

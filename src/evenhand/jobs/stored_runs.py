@@ -179,7 +179,8 @@ class StoredRun:
     def scored(self) -> str:
         """How many checks were scored, in words, such as "9 of 10 checks"."""
         scored = sum(scores.scored for scores in self.scores)
-        if self.info.status != "done":  # It is not recorded how many more there would have been.
+        # It is not recorded how many more there would have been.
+        if self.info.status != "done" or any(scores.so_far for scores in self.scores):
             return counted(scored, "check")
         asked = sum(scores.asked for scores in self.scores)
         return f"{scored:,} of {asked:,} checks"

@@ -99,6 +99,7 @@ class Hooks:
         self.outcomes: dict[str, str] = {}
         self.raised: dict[str, str] = {}
         self.errors: set[str] = set()
+        self.bad_settings: str | None = None
         self.deselected: list[str] = []
         self.worker_pids: dict[str, int] = {}
         getattr(config, "workeroutput", {})["evenhand_deselected"] = self.deselected  # Only xdist's workers collect.
@@ -144,6 +145,11 @@ class Hooks:
         report = yield
         if call.excinfo:  # xdist carries these attributes to the controller.
             report.evenhand_raised = call.excinfo.typename
+            if self.config.option.evenhand_job:
+                from evenhand.core.errors import SettingsError
+
+                if call.excinfo.errisinstance(SettingsError):
+                    report.evenhand_bad_settings = str(call.excinfo.value)
         if self.suite:
             report.evenhand_pid = os.getpid()
         return report
@@ -156,6 +162,7 @@ class Hooks:
         if report.failed:
             self.outcomes[report.nodeid] = "unjudged" if _unjudged(report) else "failed"
             self.raised[report.nodeid] = getattr(report, "evenhand_raised", "")
+            self.bad_settings = self.bad_settings or getattr(report, "evenhand_bad_settings", None)
         elif report.when == "call" or report.skipped:
             self.outcomes[report.nodeid] = report.outcome
         if hasattr(report, "evenhand_pid"):
@@ -183,7 +190,7 @@ class Hooks:
             marker.unlink()
             self.opened()
         if self.suite:
-            self.suite.finish(self.outcomes, self.raised, self.errors, self.deselected, session)
+            self.suite.finish(self.outcomes, self.raised, self.errors, self.deselected, self.bad_settings, session)
 
     def pytest_terminal_summary(self, terminalreporter: "Any") -> None:
         if self.suite and self.suite.summary:

@@ -77,6 +77,7 @@ class Suite:
         raised: Mapping[str, str],
         errors: Set[str],
         deselected: list[str],
+        bad_settings: str | None,
         session: pytest.Session,
     ) -> None:
         """Record how the tests ended, close the run and word its summary. A worker only closes its own part.
@@ -86,6 +87,7 @@ class Suite:
             raised: For each failed test, the name of its exception's type.
             errors: The node ids of the tests that failed only in a fixture or on import.
             deselected: The node ids of the tests that were left out.
+            bad_settings: Under `ci`, the message of the first `SettingsError` that ended a test.
             session: pytest's session, which has ended.
         """
         counts = Counter(outcomes.values())
@@ -110,11 +112,15 @@ class Suite:
                 unfinished=sorted(test for test, outcome in outcomes.items() if outcome != "passed"),
                 stopped_early=len(outcomes) < session.testscollected,
                 errors=sum(test in errors for test in failures),
+                bad_settings=bad_settings,
             )
             self.run.record(Checks.kind, shared=True).finish(outcome)
             if not self._job:  # `ci` stores its own, with the verdict.
                 self._keep_baseline()
-        self.close("interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else "done")
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED:  # So it also is when a file cannot be collected.
+            self.close("failed" if errors - raised.keys() else "interrupted")
+        else:
+            self.close("failed" if bad_settings else "done")
         if judged:
             stored = StoredRun.load(self.run.settings, self.run.id)
             self.summary = _summary(stored)

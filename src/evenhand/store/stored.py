@@ -1,6 +1,7 @@
 """Reading evaluations back, as the types that were stored."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -108,6 +109,12 @@ class StoredEvaluation:
     @property
     def finished(self) -> bool:
         return self._summary is not None
+
+    @property
+    def broke_off(self) -> bool:
+        """Whether its job did not end. Schema 3 kept no summary of scores, so there only the run's status tells."""
+        is_from_entries = re.fullmatch(r"scores \d+", self.key) is not None
+        return not self.finished and (self.run.status != "done" or not is_from_entries)
 
     def items(self, type: type[T]) -> StoredItems[T]:
         return StoredItems(self.database.folder or self.database, self.run.id, self.key, type)

@@ -1,5 +1,7 @@
 """A run that did not finish, or whose gate had no verdict. Its report must not read as whole."""
 
+import json
+
 import pytest
 
 import evenhand
@@ -15,7 +17,21 @@ def test_an_interrupted_run_has_no_coverage_and_no_whole(cli, monkeypatch):
         report = cli("report", *options).out
         assert "7 scored so far" in report and "7 of 7" not in report and "100.0%" not in report
     assert cli("report", "--json").json["coverage"] is None
+    assert '"conclusive": true' not in json.dumps(cli("report", "--json").json)
     assert "(interrupted) scored 7 checks before it stopped" in cli("baseline", "save").err
+
+
+def test_a_job_that_broke_off_is_inconclusive_though_its_run_and_single_checks_ended_well(cli, monkeypatch):
+    with monkeypatch.context() as patch, evenhand.run():
+        evenhand.score("exact_match", "a", expected="a")
+        patch.setattr("evenhand.jobs.score.job.ScoresTally.scores", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            evenhand.score_file([{"output": "a", "expected": "a", "topic": "t"}] * 7, "exact_match")
+    found = {each.kind: each for each in evenhand.load_run().evaluations}
+    assert found["checks"].conclusive and not found["scores"].conclusive
+    assert found["scores"].conclusion.endswith("no random sample.")
+    assert [each["conclusive"] for each in cli("report", "--json", "--by", "topic").json["slices"]] == [False]
+    assert "one of its jobs did not finish" in cli("baseline", "save").err
 
 
 def test_a_suite_that_lacks_its_baseline_leads_with_that(cli, project):

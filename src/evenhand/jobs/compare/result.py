@@ -25,7 +25,7 @@ from evenhand.jobs.compare.corrected import CorrectedChanges
 from evenhand.jobs.compare.summaries import ComparedCounts, FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.trials import has_uneven_trials
 from evenhand.jobs.compare.wording import TOO_FEW_TIES, decision
-from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored_field
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.suite_gate import SuiteGate
 from evenhand.judging.metrics.expectations import PASS_RATE
@@ -227,7 +227,8 @@ class TargetComparison(Evaluation):
         overall = [replace(change, finding="unknown", doubt=None) for change in found.overall]
         slices = [replace(change, finding="unknown", doubt=None) for change in found.slices]
         compared = counted(len({case.after.question.id for case in cases}), "case")
-        return cls.of(cases, Changes(overall, slices), settings).undecided(f"{compared} had been compared.")
+        conclusion = f"{compared} had been compared. {ONLY_REACHED}"
+        return cls.of(cases, Changes(overall, slices), settings).undecided(conclusion)
 
     def undecided(self, conclusion: str) -> "TargetComparison":
         """Return it with no verdict, and this conclusion."""

@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
+from evenhand.core.outcomes import reaches
 from evenhand.core.settings import project_root
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
@@ -354,7 +355,7 @@ def check_fit_for_baseline(run: StoredRun) -> None:
         )
     if not run.scores:
         raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
-    if run.info.status == "unfinished" and all(scores.is_complete for scores in run.scores):
+    if run.info.status == "unfinished" and all(reaches(each.coverage, run.info.min_coverage) for each in run.scores):
         raise JudgeError(
             f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
             "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
@@ -362,6 +363,8 @@ def check_fit_for_baseline(run: StoredRun) -> None:
     if not run.conclusive:
         state = "" if run.info.status == "done" else f" ({run.info.status})"
         ending = " before it stopped" if state else ""
+        if not state and any(scores.so_far for scores in run.scores):
+            ending = ", and one of its jobs did not finish"
         raise JudgeError(
             f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps. "
             "Run it again first."

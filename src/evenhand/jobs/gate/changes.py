@@ -77,6 +77,8 @@ class BaselineChanges:
     vanished: list[str] = field(default_factory=list)
     not_reached: int = 0
     """How many of the baseline's checks were not made, as their tests did not pass. They have not vanished."""
+    after_a_failure: int = field(default=0, repr=False)
+    """How many of those are in tests that failed. A failure that is excused would hide any fall in them."""
     not_comparable: list[str] = field(default_factory=list)
     paired: int = 0
     expected: int = 0
@@ -179,6 +181,8 @@ class BaselineChanges:
         vanished = [line for line in missed if unfinished.isdisjoint(enclosing_names(line.check))]
         self.vanished = sorted(f"{line.check}: {line.metric}" for line in vanished)
         self.not_reached = len(missed) - len(vanished)
+        failed = set(map(masked, suite.failures)) if suite else set()
+        self.after_a_failure = sum(not failed.isdisjoint(enclosing_names(line.check)) for line in missed)
         self.expected = len(self.before) - len(self.new) + len(missed)
         # A baseline holds no metadata, so a check that has vanished could have been in any slice.
         every_part: list[SliceOrWhole] = list({None, *(part for each in observations for part in each.parts)})
@@ -270,6 +274,8 @@ class BaselineChanges:
             return f"no scored check is also in the baseline{different}"
         if not reaches(self.paired / self.expected, self.min_coverage):
             return f"only {self.paired:,} of the baseline's {self.expected:,} checks could be compared"
+        if self.after_a_failure:
+            return f"tests failed before they reached {self.after_a_failure:,} of the baseline's checks"
         if self.is_mostly_new:
             return f"the baseline lacks {self.new_cases:,} of the run's {counted(self.cases, 'case')}"
         if self.too_few_answers:

@@ -136,10 +136,15 @@ def _failed(gate: BaselineChanges) -> list[Change]:
     return named
 
 
-def _regression(gate: BaselineChanges) -> str:
+def what_fell(gate: BaselineChanges) -> str:
+    """Return a clause that names the falls of a gate that has regressed."""
     worst, *others = _failed(gate)
     also = f", and {listed((each.name for each in others), 2, 200)} fell too" if others else ""
-    fell = f"{_fell(worst)} over {counted(worst.cases, 'check')}{also}"
+    return f"{_fell(worst)} over {counted(worst.cases, 'check')}{also}"
+
+
+def _regression(gate: BaselineChanges) -> str:
+    fell = what_fell(gate)
     how_often = listed(counted(count, noun) for noun, count in gate.target_failures.items())
     if gate.is_mostly_target_failures:
         return f"Regression: {TARGET_FAILED} on {how_often}, and {fell}. That is worse beyond chance."

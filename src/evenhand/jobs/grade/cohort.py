@@ -21,7 +21,7 @@ from evenhand.data.files.conditions import AllowedValues
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.intervals import mean_interval
 from evenhand.evidence.proportions import proportion
-from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, stored_as, unstored_field
 from evenhand.jobs.grade.grades import Grade, points_text
 from evenhand.jobs.grade.history import Explanation, explain, readable_store
 from evenhand.jobs.lifecycle import async_twin
@@ -127,6 +127,7 @@ class Grades(Evaluation):
         deleted: How many of a run's conversations have been forgotten since.
         changed: How many have another grade now, as after a correction. The figures are those that the run gave.
         cases: Each conversation's `Grade`.
+        so_far: Whether the job did not finish, so that these are only the conversations that it reached.
     """
 
     mean: float | None = None
@@ -142,6 +143,7 @@ class Grades(Evaluation):
     deleted: int = 0
     changed: int = 0
     cases: Sequence[Grade] = unstored_field()
+    so_far: bool = unstored_field(False)
 
     kind = "grades"
     case_type = Grade
@@ -165,7 +167,7 @@ class Grades(Evaluation):
             how_many += f", and {asked - len(complete):,} not graded" if len(complete) < asked else ""
         inconclusive = f"Inconclusive: {how_many}."
         if not complete:
-            return cls(conclusion=inconclusive, graded=0, cases=grades)
+            return cls(conclusion=inconclusive, graded=0, cases=grades, so_far=so_far)
 
         full_marks = {grade.out_of for grade in complete}
         if len(full_marks) > 1:
@@ -178,7 +180,9 @@ class Grades(Evaluation):
         verdicts = [passed for passed in (grade.passed for grade in complete) if passed is not None]
         passes = f"; {sum(verdicts):,} of {len(verdicts):,} passed" if verdicts else ""
         coverage = len(complete) / asked
-        conclusive = reaches(coverage, min_coverage)
+        conclusive = reaches(coverage, min_coverage) and not so_far
+        if so_far:
+            inconclusive += f" {ONLY_REACHED}"
         roles = sorted({grade.checklist.graded_role for grade in complete})
         whose = listed(f"the {role}'s" for role in roles)
         headline = f"{how_many} on {whose} messages, with a mean of {mean:.1f}{unit}{passes}."
@@ -192,6 +196,7 @@ class Grades(Evaluation):
             graded=len(complete),
             pass_count=sum(verdicts) if verdicts else None,
             items=_item_rates(complete),
+            so_far=so_far,
             cases=grades,
         )
 
@@ -233,7 +238,7 @@ class Grades(Evaluation):
         min_coverage = stored.run.min_coverage
         if summary is None:
             unread = len(rows) - len(grades) - deleted
-            return replace(cls.of(grades, min_coverage, unread, so_far=stored.run.status != "done"), deleted=deleted)
+            return replace(cls.of(grades, min_coverage, unread, so_far=True), deleted=deleted)
         if is_forgetting or FORGOTTEN in rows:
             # Earlier releases kept no item for a row that could not be read, so only the coverage counts those.
             asked = round(summary.graded / summary.coverage) if summary.graded else len(rows)
@@ -308,7 +313,7 @@ class Grades(Evaluation):
             columns: The keys, spelt as the metadata has them.
             min_coverage: The share of a slice that must be complete for it to be conclusive.
         """
-        return replace(self, slices=_slices_by_columns(self.cases, columns, min_coverage))
+        return replace(self, slices=_slices_by_columns(self.cases, columns, min_coverage, so_far=self.so_far))
 
     def _listing(self) -> Listing:
         slicer = slicer_for(self.slices)
@@ -460,13 +465,16 @@ def _slices_by_metadata(grades: Sequence[Grade], by: SliceColumns) -> list[Slice
     return _slices_by_columns(grades, columns, min_coverage=0)
 
 
-def _slices_by_columns(grades: Sequence[Grade], columns: Sequence[str], min_coverage: float) -> list[Slice[Grades]]:
+def _slices_by_columns(
+    grades: Sequence[Grade], columns: Sequence[str], min_coverage: float, *, so_far: bool = False
+) -> list[Slice[Grades]]:
     slicer = Slicer(columns, "The conversations")
     grades_by_slice = defaultdict[SliceKey, list[Grade]](list)
     for grade in grades:
         for key in _keys_of(grade, slicer):
             grades_by_slice[key].append(grade)
-    return slicer.ordered({key: Grades.of(members, min_coverage) for key, members in grades_by_slice.items()})
+    figures = {key: Grades.of(members, min_coverage, so_far=so_far) for key, members in grades_by_slice.items()}
+    return slicer.ordered(figures)
 
 
 def _keys_of(grade: Grade, slicer: Slicer) -> list[SliceKey]:

@@ -14,7 +14,7 @@ from evenhand.core.text import counted, listed
 from evenhand.data.cases.slices import Slice, by_column, slice_facets, slicer_for
 from evenhand.data.files import write_rows
 from evenhand.evidence.units import UnitCount
-from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored_field
 from evenhand.jobs.rank.preferences import preference_rows
 from evenhand.jobs.rank.prompt_units import first_value
 from evenhand.judging.results.pairs import ComparedPair
@@ -305,9 +305,11 @@ class Comparisons(Evaluation):
 
     Attributes:
         cases: A `ComparedPair` for each pair.
+        so_far: Whether their job did not finish or, if they were compared one by one, their run.
     """
 
     cases: Sequence[ComparedPair] = unstored_field()
+    so_far: bool = unstored_field(False)
 
     kind = "comparisons"
     case_type = ComparedPair
@@ -315,7 +317,8 @@ class Comparisons(Evaluation):
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Comparisons":
-        return cls(cases=list(stored.items(ComparedPair)))
+        so_far = stored.kind != cls.kind or stored.run.status != "done"
+        return cls(cases=list(stored.items(ComparedPair)), so_far=so_far)
 
     def without_figures(self) -> Self:
         return type(self)()
@@ -326,11 +329,12 @@ class Comparisons(Evaluation):
 
     @property
     def conclusive(self) -> bool:
-        return self.coverage == 1
+        return self.coverage == 1 and not self.so_far
 
     @property
     def conclusion(self) -> str:
-        return f"{counted(len(self.cases), 'pair')} on record."
+        on_record = f"{counted(len(self.cases), 'pair')} on record."
+        return f"{on_record} {ONLY_REACHED}" if self.so_far else on_record
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each pair, with its verdict and its prompt."""

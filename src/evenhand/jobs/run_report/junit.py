@@ -126,7 +126,7 @@ def _cases_for_all_checks(scores: Scores) -> Iterator[_JUnitCase]:
     if isinstance(scores, Checks):
         failed = scores.states.get("failed", 0)  # One that was only measured cannot fail.
     unscored = scores.asked - scores.scored
-    so_far = " so far" if any(each.so_far for each in scores.metrics.values()) else ""
+    so_far = " so far" if scores.so_far else ""
     of_all = f"of {counted(scores.asked, 'check')}{so_far}"
     yield _JUnitCase("evenhand", "No check failed", "failure" if failed else None, f"{failed:,} {of_all} failed.")
     yield _JUnitCase(

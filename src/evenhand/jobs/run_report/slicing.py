@@ -81,9 +81,8 @@ def _cases_of(evaluation: Evaluation) -> Iterable[Case]:
 def _with_slices(evaluation: Evaluation, slicer: Slicer, settings: Settings) -> Evaluation:
     match evaluation:
         case Scores():
-            return replace(
-                evaluation, slices=ScoresTally(settings.min_coverage, evaluation.cases, slicer).scores(()).slices
-            )
+            tally = ScoresTally(settings.min_coverage, evaluation.cases, slicer, so_far=evaluation.so_far)
+            return replace(evaluation, slices=tally.scores(()).slices)
         case TargetComparison():
             return _sliced_comparison(evaluation, slicer, settings)
         case PairwiseAnalysisResult():

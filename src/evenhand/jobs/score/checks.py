@@ -9,6 +9,7 @@ from functools import partial
 from evenhand.core.secrets import hide_fields
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted
+from evenhand.jobs.evaluation import ONLY_REACHED
 from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.judging.judges.cascade import names_a_fitted_cascade
 from evenhand.judging.results.scores import Check, ScoredCase
@@ -45,6 +46,8 @@ class SuiteOutcome:
     """Whether pytest left tests unrun, as under `-x`."""
     errors: int = field(default=0, repr=False)
     """How many of the tests that failed did so only in a fixture or on import, which pytest calls an error."""
+    bad_settings: str | None = field(default=None, repr=False)
+    """Under `ci`, the message of the first `SettingsError` that ended a test."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("failures", "raised", "chosen", "deselected", "unfinished"))
@@ -121,6 +124,8 @@ class Checks(Scores):
             return super().conclusion
         failed = f"{self.suite.tally}; " if self.suite and self.suite.tally else ""
         short = "" if self.conclusive or not self.metrics else ", so the means are inconclusive"
+        if self.so_far:
+            return f"{failed}{self.tally}. The run did not finish, so the means are inconclusive. {ONLY_REACHED}"
         return f"{failed}{self.tally}{short}."
 
     def section(self) -> Section:

@@ -20,7 +20,7 @@ from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount, UnitFinder, Units
 from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.cascade.summary import CascadeSummary
-from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.skipped import SkippedBlanks
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
@@ -111,6 +111,11 @@ class ScoreFigures:
         return self.scored / max(1, self.asked)
 
     @property
+    def so_far(self) -> bool:
+        """Whether the job did not finish, so that these are only the rows that it reached."""
+        return any(each.so_far for each in self.metrics.values())
+
+    @property
     def units(self) -> UnitCount | None:
         """How many independent units the rows are, for the metric and model that have most."""
         counts = [summary.units for _, summary in self.summaries() if summary.units]
@@ -164,8 +169,7 @@ class Scores(ScoreFigures, Evaluation):
         summary, cases = stored.summary(Scores), stored.items(ScoredCase)
         if summary is None or not summary.metrics:
             corrected = None if summary is None else summary.corrected
-            so_far = summary is None and stored.run.status != "done"
-            return ScoresTally(stored.run.min_coverage, cases, so_far=so_far).scores(cases, corrected)
+            return ScoresTally(stored.run.min_coverage, cases, so_far=stored.broke_off).scores(cases, corrected)
         # Earlier releases stored no notes, but worked out those of a correction.
         return replace(summary, cases=cases, notes=summary.notes or _notes_of(summary.corrected))
 
@@ -292,7 +296,8 @@ class Scores(ScoreFigures, Evaluation):
             return DRY_RUN if self.dry_run else "Nothing was scored."
         if not self._is_covered:
             name, worst = min(summaries, key=lambda each: each[1].coverage)
-            return f"{name} is inconclusive: {worst.count_scored('scored')}."
+            gaps = f"{name} is inconclusive: {worst.count_scored('scored')}."
+            return f"{gaps} {ONLY_REACHED}" if self.so_far else gaps
         if omitted := self._passes_by_omission():
             name, summary = omitted[0]
             causes = []
@@ -543,14 +548,14 @@ class ScoresTally:
             notes=(*_notes_of(corrected), *self._turns.notes),
         )
 
+    def _summary(self, tally: MetricTally, units: Units) -> MetricSummary:
+        summary = tally.summary(self._min_coverage, units)
+        conclusive = summary.conclusive and not self._so_far
+        return replace(summary, conclusive=conclusive, so_far=self._so_far, is_filtered=self._is_filtered)
+
     def _figures(self, key: SliceKey | None, units: Mapping[str, Units]) -> ScoreFigures:
         by_model = {
-            model: {
-                name: replace(
-                    tally.summary(self._min_coverage, units[name]), so_far=self._so_far, is_filtered=self._is_filtered
-                )
-                for name, tally in tallies.items()
-            }
+            model: {name: self._summary(tally, units[name]) for name, tally in tallies.items()}
             for model, tallies in self._tallies[key].items()
         }
         overall = by_model.pop(None, {})

@@ -42,7 +42,7 @@ class MetricSummary:
         scored: How many of them were judged.
         passed: How many of those in the mean reached the pass mark.
         mean: The mean score, with a 95% interval that holds whatever the unscored rows would have scored.
-        conclusive: Whether `min_coverage` of the rows were judged.
+        conclusive: Whether `min_coverage` of the rows were judged, and the job finished.
         histogram: How many scores fell in each tenth of the scale.
         causes: The commonest reasons for unscored rows, with their counts.
         blank: How many outputs were blank.
