@@ -82,12 +82,18 @@ def with_keys(cases: Sequence[AnsweredCase]) -> list[KeyedCase]:
     return [KeyedCase(keys[place], case.outputs, _output_keys(keys[place], case)) for place, case in enumerate(cases)]
 
 
+def usual_pair_id(case_key: str, pair: Pair) -> str:
+    """Return the id of a pair's row, if no other version gave one of its outputs."""
+    return "-".join([case_key, *(fingerprint(_text_key(case_key, side), 0) for side in (pair.a, pair.b))])
+
+
+def _text_key(case_key: str, case: Case) -> str:
+    return fingerprint(case_key, case.prompt, case.key("output").replace("\r\n", "\n"), case.key("trajectory"))
+
+
 def _output_keys(case_key: str, case: AnsweredCase) -> list[str | None]:
     """Spacing counts, as it does in code. So does any further column in which equal outputs differ: it may be shown."""
-    texts = [
-        fingerprint(case_key, each.prompt, each.key("output").replace("\r\n", "\n"), each.key("trajectory"))
-        for each in case.outputs
-    ]
+    texts = [_text_key(case_key, each) for each in case.outputs]
     columns: defaultdict[str, set[str]] = defaultdict(set)
     for text, output in zip(texts, case.outputs, strict=True):
         if not output.fault:

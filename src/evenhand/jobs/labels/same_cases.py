@@ -18,7 +18,7 @@ from evenhand.jobs.labels.tables import comparable_text, is_same_text, plain_num
 Shown = Mapping[str, str]
 """The texts that a row showed to its rater, by column. Those of one side of a pair have names that end in _a or _b."""
 
-_DRAWN_PAIR_ID = re.compile(r"p[0-9a-f]{16}|v[0-9a-f]{16}-[0-9a-f]{8}-[0-9a-f]{8}")
+DRAWN_PAIR_ID = re.compile(r"p[0-9a-f]{16}|v[0-9a-f]{16}-[0-9a-f]{8}-[0-9a-f]{8}")
 """The id of a pair in a sample. It changes with the order of the sides."""
 _ANSWERS = ("output", "output_a", "output_b", "messages", "trajectory", "trajectory_a", "trajectory_b")
 _OTHER_SIDE = {"_a": "_b", "_b": "_a"}
@@ -131,7 +131,7 @@ def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:
 
 def _could_be_respelt(first: str | None, second: str | None) -> bool:
     """A sample's two ids for one pair are both right, and are joined by the job."""
-    return first != second and not all(_DRAWN_PAIR_ID.fullmatch(each or "") for each in (first, second))
+    return first != second and not all(DRAWN_PAIR_ID.fullmatch(each or "") for each in (first, second))
 
 
 def _without_ids(rows: Sequence[RaterRow]) -> list[list[RaterRow]]:
@@ -190,7 +190,7 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
     waiting: defaultdict[object, list[list[RaterRow]]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case[0].id or ""):
         first = case[0]
-        if not _DRAWN_PAIR_ID.fullmatch(first.id or ""):
+        if not DRAWN_PAIR_ID.fullmatch(first.id or ""):
             joined.append(case)
             continue
         loose = {name: plain_number(text) or comparable_text(text) for name, text in first.shown.items()}

@@ -48,7 +48,7 @@ class CaseCells(dict[str, Any]):
         cases: The row's case, or a pair's two.
         images: The images of those.
         outputs: Their outputs as they were given. In the cells, one that is a whole chat is its transcript.
-        source_key: For a pair that has an id in its source, what `source_key` makes of that.
+        source_key: For a pair that has an id in its source, what `source_key` makes of that, then its `side_marks`.
     """
 
     def __init__(self, cells: Cells, cases: Sequence[Case]) -> None:
@@ -93,6 +93,14 @@ def as_written(cells: Cells) -> Cells:
 def source_key(source_id: str, *, swapped: bool) -> str:
     """Return what ties a drawn pair to its row in the source. As a hash, it hides the sides from a rater."""
     return opaque_id("s", source_id, "ba" if swapped else "ab")
+
+
+def side_marks(pair: Pair) -> list[str]:
+    """Return a short hash of each side, by which it can be known after a spreadsheet has respelt it. It is stored."""
+    texts = ["".join(filter(str.isalnum, text[:10_000])).casefold() for text in (pair.output_a, pair.output_b)]
+    if texts[0] == texts[1]:
+        texts = [f"{side.shown('output')} {side.shown('trajectory')}" for side in (pair.a, pair.b)]
+    return [opaque_id("", text)[:6] for text in texts]
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,7 +267,8 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
         for ordered in (pair, pair.swapped()):
             cells = pair_cells(ordered, pair_id(ordered))
             if first and first.has_own_id:
-                cells.source_key = source_key(str(first.id), swapped=ordered.a is not first)
+                key = source_key(str(first.id), swapped=ordered.a is not first)
+                cells.source_key = "-".join([key, *side_marks(ordered)])
             rows.append(cells)
         return rows
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from evenhand.core.text import shorten
 from evenhand.data.case import Pair
+from evenhand.data.cases.shapes import PAIR, PREFERENCE
 from evenhand.data.files.cells import cell_text
+from evenhand.jobs.labels.compared import case_key_in, usual_pair_id
 from evenhand.jobs.labels.ratings import RatedCase, turned
-from evenhand.jobs.labels.same_cases import RaterRow, mirrored
-from evenhand.jobs.labels.sampling import as_written, pair_cells
+from evenhand.jobs.labels.same_cases import DRAWN_PAIR_ID, RaterRow, mirrored
+from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, opaque_id, pair_cells, side_marks
 from evenhand.jobs.labels.tables import is_same_text
 
 _OUTPUTS = ("output_a", "output_b")
@@ -32,6 +35,49 @@ def facing(case: RatedCase[float], pair: Pair) -> RatedCase[float]:
     rows = {row.index: replace(row, swapped=_is_exchanged(row, spellings)) for row in case.rows}
     ratings = [each if each.swapped == rows[each.source.index].swapped else turned(each) for each in case.ratings]
     return RatedCase(list(rows.values()), ratings)
+
+
+def drawn_turned(rows: Sequence[tuple[RaterRow, Pair]]) -> list[bool]:
+    """Return whether each row was drawn the other way round from its case's pair.
+
+    Raises:
+        InputError: If some rows were exchanged after the draw, and there is no telling whether another was.
+    """
+    found = [(row, _was_drawn_turned(row, pair)) for row, pair in rows]
+    exchanged = next((row for row, is_turned in found if is_turned not in (None, row.swapped)), None)
+    unknown = next((row for row, is_turned in found if is_turned is None), None)
+    if exchanged and unknown:
+        raise unknown.row.error(
+            f"{exchanged.named_from(unknown)} has its sides exchanged, and this row's texts do not tell whether it has "
+            "too, so there is no telling which output the id means by a. Put the rows' sides, and their labels, the "
+            "way round that they were drawn."
+        )
+    return [row.swapped if is_turned is None else is_turned for row, is_turned in found]
+
+
+def _was_drawn_turned(row: RaterRow, pair: Pair) -> bool | None:
+    """Go by the hashes in a row's `source_key` or its id. Return None if it was drawn, and they fit neither way."""
+    key = row.row.text(SOURCE_COLUMN) or ""
+    if not row.row.has("output_a") or not (key or DRAWN_PAIR_ID.fullmatch(row.id or "")):
+        return row.swapped
+    marks = side_marks(pair)
+    if marks[0] == marks[1]:
+        return row.swapped
+    straight, turned_round = (any(map(str.__eq__, key.split("-")[1:], way)) for way in (marks, marks[::-1]))
+    if straight == turned_round:
+        straight, turned_round = (_gives_id(way, row.id or "") for way in (pair, pair.swapped()))
+    return None if straight == turned_round else turned_round
+
+
+def _gives_id(pair: Pair, row_id: str) -> bool:
+    """Return whether a pair's texts give a drawn id. They cannot if the hidden names of models went into that too."""
+    prompts = pair.a.prompt, pair.a.key("input")
+    names = pair.models, PAIR.columns[:2], PREFERENCE.columns  # A side with no model is named after its column.
+    models = [way for two in names for way in (two, two[::-1])]
+    # The apostrophe that keeps a text from being a formula is still there if the text has changed column.
+    firsts, seconds = ({text, text.removeprefix("'")} for text in (pair.a.key("output"), pair.b.key("output")))
+    ids = (opaque_id("p", prompt, *way, a, b) for prompt, way, a, b in product(prompts, models, firsts, seconds))
+    return row_id == usual_pair_id(case_key_in(row_id), pair) or row_id in ids
 
 
 def _is_exchanged(row: RaterRow, spellings: _Spellings) -> bool:

@@ -409,3 +409,52 @@ def test_the_settled_file_does_what_the_raters_files_do_together(sheet):
     AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
     together, settled = (score_file(rows, lambda output: 1, labels=each) for each in (["a.csv", "b.csv"], "labels.csv"))
     assert settled.corrected == together.corrected and settled.corrected.overall.skipped == 0
+
+
+def pairs_and_right_verdicts(**columns):
+    pairs = [
+        {"id": f"r{n}", "instruction": f"Q{n}", "output_a": f"good {n}", "output_b": f"bad {n}", **columns}
+        for n in range(20)
+    ]
+    return pairs, [{"id": row["id"], "judge": "j", "order": "ab", "winner": "a"} for row in pairs]
+
+
+def drawn_and_labelled(pairs, seed=0):
+    return [row | {"label": "ab"["good" in row["output_b"]]} for row in sample_pairs(pairs, 20, seed)]
+
+
+def without_key(rows):
+    return [{name: cell for name, cell in row.items() if name != "source_key"} for row in rows]
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("models", [{}, {"model_a": "new", "model_b": "old"}])
+def test_recorded_verdicts_follow_a_drawn_pair_that_was_exchanged_by_hand(models):
+    pairs, by_source_id = pairs_and_right_verdicts(**models)
+    rows = drawn_and_labelled(pairs)
+    by_drawn_id = [{"id": row["id"], "judge": "j", "order": "ab", "winner": row["label"]} for row in rows]
+    mixed = [exchanged(row) if number % 3 else row for number, row in enumerate(rows)]
+    resaved = [row | {name: f" {row[name].upper()}" for name in ("output_a", "output_b")} for row in mixed]
+    runs = [(mixed, by_source_id), (resaved, by_source_id), (mixed, by_drawn_id)]
+    for labels, verdicts in runs if models else [*runs, (without_key(mixed), by_drawn_id)]:
+        assert audit_judges(labels, verdicts=verdicts).judges["j"].accuracy.estimate == 1
+    with pytest.raises(InputError, match="this row's texts do not tell"):
+        audit_judges([mixed[0] | {"output_a": "one", "output_b": "two"}, *mixed[1:]], verdicts=by_source_id)
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+def test_recorded_verdicts_follow_a_compared_pair_that_was_exchanged_by_hand():
+    rows = [row | {"label": "ab"[n % 2]} for n, row in enumerate(sample_cases(TWO_MODELS, 20, pairs=True))]
+    rows = [row for row in rows if row["output_a"] != row["output_b"]]
+    verdicts = [{"id": row["id"], "judge": "j", "order": "ab", "winner": row["label"]} for row in rows]
+    assert audit_judges(list(map(exchanged, rows)), verdicts=verdicts).judges["j"].accuracy.estimate == 1
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+def test_a_settled_pair_has_the_source_key_of_any_rater(sheet):
+    pairs, verdicts = pairs_and_right_verdicts()
+    write_rows("ada.csv", without_key(drawn_and_labelled(pairs)))
+    write_rows("bo.csv", drawn_and_labelled(pairs, seed=1))
+    AgreedFile(Path("labels.csv"), team("ada.csv", "bo.csv"))
+    assert all(row["source_key"] for row in sheet.read())
+    assert audit_judges("labels.csv", verdicts=verdicts).judges["j"].accuracy.estimate == 1

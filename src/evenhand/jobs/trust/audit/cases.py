@@ -39,6 +39,7 @@ from evenhand.jobs.labels.ratings import (
 )
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, source_key
+from evenhand.jobs.labels.sides import drawn_turned
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 from evenhand.jobs.selection import SelectedCases
@@ -110,20 +111,28 @@ class LabelledCases:
         return tie_breaks(self.rater_labels).rest
 
     @cached_property
-    def _rows_with_ids(self) -> list[tuple[str, RaterRow]]:
-        return [(case_id, row) for case_id, case in zip(self.ids, self.ratings.cases, strict=True) for row in case.rows]
+    def _rows_as_drawn(self) -> list[tuple[str, RaterRow, bool]]:
+        """Each pair's row with its case's id, and whether its id and `source_key` mean the other order."""
+        rows = [
+            (case_id, row, item)
+            for case_id, item, case in zip(self.ids, self.items, self.ratings.cases, strict=True)
+            for row in case.rows
+            if isinstance(item, Pair)
+        ]
+        turned = drawn_turned([(row, pair) for _, row, pair in rows])
+        return [(case_id, row, is_turned) for (case_id, row, _), is_turned in zip(rows, turned, strict=True)]
 
     @cached_property
     def _by_id(self) -> dict[str, tuple[str, bool]]:
-        turned = {row.id: (case_id, True) for case_id, row in self._rows_with_ids if row.swapped and row.id}
-        return turned | {case_id: (case_id, False) for case_id in self.ids}
+        turned = {row.id: (case_id, True) for case_id, row, is_turned in self._rows_as_drawn if is_turned and row.id}
+        return {case_id: (case_id, False) for case_id in self.ids} | turned
 
     @cached_property
     def _by_source_key(self) -> dict[str, set[tuple[str, bool]]]:
         found: dict[str, set[tuple[str, bool]]] = {}
-        for case_id, each in self._rows_with_ids:
+        for case_id, each, is_turned in self._rows_as_drawn:
             if key := each.row.text(SOURCE_COLUMN):
-                found.setdefault(key, set()).add((case_id, each.swapped))
+                found.setdefault(key.partition("-")[0], set()).add((case_id, is_turned))
         return found
 
     def named_by(self, some_id: str) -> set[tuple[str, bool]]:

@@ -211,15 +211,17 @@ class RaterFigures(AuditFigures):
 
     def caution(self, judges: Sequence[str]) -> str:
         """Return a sentence to follow a recommendation for each judge that may be worse, or is untried, on a part."""
-        sentences = []
+        sentences, worse = [], []
         for judge, standing in self._standings_of(judges).items():
             # To name parts would suggest that it can be relied on elsewhere.
             if _is_worse_overall(standing):
-                sentences += [] if self.tells_of(judge) else [f" But {judge} is worse than one more person."]
+                worse += [] if self.tells_of(judge) else [judge]
             elif _misses_several_labels(standing):
                 sentences.append(f" But {judge} falls short on several labels, so do not rely on it.")
             elif parts := _weak_parts(standing):
                 sentences.append(f" But do not rely on {judge} {_where(parts)}.")
+        if worse:
+            sentences.insert(0, f" But {listed(worse)} {'are' if worse[1:] else 'is'} worse than one more person.")
         return "".join(sentences)
 
     def any_falls_short(self, judges: Sequence[str]) -> bool:

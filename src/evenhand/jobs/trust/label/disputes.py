@@ -23,6 +23,7 @@ from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_i
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
     ORDER_COLUMN,
+    SOURCE_COLUMN,
     Cells,
     cells_of,
     has_only_conversations,
@@ -204,6 +205,7 @@ def _versions_of(case: RatedCase[Any]) -> list[RaterRow]:
 
     Which of them stands for it can change when a rater is added, and a file that was settled earlier has the old one.
     Of one id's two orders, that of the first rater by name leads, so that the file does not mix the raters' orders.
+    But a `source_key` is true of only one order and cannot be turned round, so an order that has one comes first.
     """
     versions: dict[tuple[str | None, bool], RaterRow] = {}
     for row in case.rows:
@@ -211,7 +213,9 @@ def _versions_of(case: RatedCase[Any]) -> list[RaterRow]:
             versions.setdefault((row.id, row.swapped), row)
     with_texts = [row for row in case.rows if row.id == case.id and any(row.shown.values())]
     leader = min(with_texts, key=lambda row: (row.rater, row.file), default=case.rows[0])
-    return [versions.pop((leader.id, leader.swapped)), *versions.values()]
+    ordered = [versions.pop((leader.id, leader.swapped)), *versions.values()]
+    with_key = {row.swapped for row in case.rows if row.row.text(SOURCE_COLUMN)}
+    return sorted(ordered, key=lambda row: row.swapped not in with_key)
 
 
 def _opinions(case: RatedCase[Any], row: RaterRow, ratings: Ratings[Any], form: LabelForm) -> list[Opinion]:
