@@ -272,3 +272,11 @@ def test_a_history_says_where_the_rest_of_a_long_list_is(cli):
     for lang in "ab" * 6:
         score(rows(1, 2, lang=lang), where={"lang": lang})
     assert "and more, which `--json` lists" in cli("history", "prod").out
+
+
+def test_a_few_new_rows_of_a_log_that_are_far_below_the_level_cast_doubt():
+    log = []
+    for day in [*(rows(0.9, 40) for _ in range(12)), rows(0.5, 10)]:
+        log += with_ids(day)
+        score(log)
+    assert history().doubts

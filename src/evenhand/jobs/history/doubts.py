@@ -11,8 +11,6 @@ from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall, Precision, find_e
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.readings import MeanReading
 
-FEW_NEW_UNITS = 20
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HistoryDoubt:
@@ -79,9 +77,7 @@ class DoubtSearch:
         fall = Fall(start=place, raised=place, ended=None, before=median(means[:-1]), after=means[-1])
         size = fall.before - fall.after
         # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt.
-        # The same goes for a few new rows beside many old ones.
-        is_small = place in self.parts or (reading.counted == "new" and reading.units < FEW_NEW_UNITS)
-        is_large = reaches(size, LARGE_FALL) and not is_small
+        is_large = reaches(size, LARGE_FALL) and place not in self.parts
         if is_large or (reaches(size, self.rule.min_effect) and is_far_below(means, precisions)):
             return HistoryDoubt(fall=fall, units=reading.precision.units, kind="run")
         return None
