@@ -41,7 +41,7 @@ def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
             case TextPart():
                 texts.append(part.text)
             case ToolCallPart():
-                texts.append(f"[calls {part.name or 'a tool'}({as_text(part.given or '')})]")
+                texts.append(printed_call(part))
             case ToolResultPart() if with_results or message.role == "tool":
                 texts.append(result_text(part))
             case ToolResultPart():
@@ -50,6 +50,11 @@ def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
             case ImagePart() | UnreadablePart():
                 texts.append(mark_of_attachment(part))
     return "\n".join(filter(None, texts))
+
+
+def printed_call(call: ToolCallPart) -> str:
+    """Return a call as it stands in a message's text."""
+    return f"[calls {call.name or 'a tool'}({as_text(call.given or '')})]"
 
 
 def answer_text(steps: Sequence[ChatStep]) -> str:

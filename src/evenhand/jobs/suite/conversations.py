@@ -19,8 +19,10 @@ from evenhand.data.chats.conversations import (
     turns_in,
 )
 from evenhand.data.chats.keys import as_list
-from evenhand.data.chats.parsing import parse_step
+from evenhand.data.chats.messages import printed_call
+from evenhand.data.chats.parsing import calls_of, parse_step
 from evenhand.data.chats.parts import ChatMessage
+from evenhand.data.values import reply_steps
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.attempts import with_seen
@@ -239,12 +241,20 @@ class _Dialogue:
 def _with_text(reply: Output) -> Output:
     """Return a reply whose value is text, which is all that a user could answer."""
     try:
-        return with_seen(replace(reply, value=reply.case.text("output") or ""), [], _calls_only_in_reply(reply))
+        text = reply.case.text("output") or ""
+        printed = _calls_printed_in(text, reply)
+        return with_seen(replace(reply, value=text), [], [*printed, *_calls_only_in_reply(reply, printed)])
     except InputError as error:
         return replace(reply, unscored=str(error), own_doing="an unreadable reply")
 
 
-def _calls_only_in_reply(reply: Output) -> list[Any]:
+def _calls_printed_in(text: str, reply: Output) -> list[Any]:
+    """Return the calls in a reply's text as they were given, so that they can still be told from its words."""
+    calls = calls_of(reply_steps(reply.value) or [])
+    return [{"name": call.name, "arguments": call.given or ""} for call in calls if printed_call(call) in text]
+
+
+def _calls_only_in_reply(reply: Output, kept: list[Any]) -> list[Any]:
     """Return the calls in a reply that are not among its steps, and will be only words once it is text."""
     if isinstance(reply.value, str) or reply.trajectory is None:
         return []
@@ -252,7 +262,8 @@ def _calls_only_in_reply(reply: Output) -> list[Any]:
     with suppress(InputError):  # An expectation of calls reports what cannot be read.
         in_steps = tools.calls_made(Case(trajectory=reply.trajectory))
         further = tools.calls_made(Case(reply.value, trajectory=reply.trajectory))[len(in_steps) :]
-        return [{"name": call.name, "arguments": call.arguments} for call in further]
+        known = tools.calls_made(Case(trajectory=kept))
+        return [{"name": call.name, "arguments": call.arguments} for call in further if call not in known]
     return []
 
 

@@ -11,7 +11,7 @@ from evenhand.llm.providers.failures import complaint_in
 _ENDING_KEYS = ("finishreason", "stopreason", "donereason")
 _HOLDERS_OF_AN_ENDING = ("choices", "candidates", "delta", "responsemetadata", "metadata", "meta")
 _EARLY_ENDINGS = {
-    *("error", "abort", "aborted", "cancelled", "malformedfunctioncall"),
+    *("error", "abort", "aborted", "cancelled", "malformedfunctioncall", "insufficientsystemresource", "pauseturn"),
     *("length", "modellength", "modelcontextwindowexceeded"),
     *("contentfilter", "contentfiltered", "refusal", "safety", "recitation", "blocklist", "prohibitedcontent", "spii"),
 }

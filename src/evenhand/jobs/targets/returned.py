@@ -16,8 +16,8 @@ from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interr
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
-from evenhand.jobs.targets.threads import answered_part, new_steps, own_steps, thread_in
-from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, is_column_of_steps, with_thinking_noted
+from evenhand.jobs.targets.threads import answered_part, is_only_history, new_steps, own_steps, thread_in
+from evenhand.judging.metrics.sent import ALSO_DONE, AS_SENT, all_sent, is_column_of_steps, with_thinking_noted
 
 MAX_COST = 1e9
 # A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
@@ -66,6 +66,10 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     value = columns.pop("output", None)
     context = columns.pop("context", None)
     steps = columns.pop("trajectory", None)
+    messages = thread or conversation_in(steps)
+    if messages and is_only_history(messages, session) and value == final_answer(messages):
+        value = ""  # That was the answer to an earlier turn.
+        columns.pop(AS_SENT, None)
     cause = _reported_failure(value, answered or thread or steps, columns)
     beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
     if beside_steps:

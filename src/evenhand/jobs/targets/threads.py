@@ -179,6 +179,17 @@ def answered_part(messages: list[Any], session: Session) -> list[Any]:
     return [] if is_old or is_open else answered
 
 
+def is_only_history(messages: list[Any], session: Session) -> bool:
+    """Return whether all that is said in some messages is the conversation before the user's last message."""
+    if len(session.conversation) < 3:
+        return False
+    *earlier, asked = map(_said, session.conversation)
+    said = list(map(_said, messages))
+    # A question that is asked again may get the same answer again.
+    is_repeat = list(filter(None, said)) == list(filter(None, earlier))
+    return is_repeat and asked not in said and bool(_said_by_user(messages))
+
+
 def _start_of_turn(messages: list[Any], session: Session) -> int:
     said = list(map(_said, messages))
     *earlier, asked = map(_said, session.conversation)

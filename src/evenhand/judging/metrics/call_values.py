@@ -90,8 +90,11 @@ def _values_in(value: Any) -> Iterator[str]:
             data = json.loads(value, parse_float=str, parse_int=str)  # So that 12.50 stays as it is written.
         except (ValueError, RecursionError):
             data = decoded(value)
+        if isinstance(data, str):  # It may have been encoded twice.
+            yield from [value] if data == value else _values_in(data)
+            return
         if not isinstance(data, dict | list):
-            yield data if isinstance(data, str) else value
+            yield value
             return
         value = data
     if isinstance(value, dict | list | tuple) and value:

@@ -35,7 +35,7 @@ from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
-from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, further_steps, replies_as_sent, steps_of
+from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, further_steps, replies_as_sent, steps_of, without_calls
 from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
@@ -111,7 +111,10 @@ class ReplyExpectation(Expectation):
         if has_blank_reply(case):
             return blank_score(case)
         said = without_later_thinking(answer) if self._searches else answer
-        for text in dict.fromkeys([*replies_as_sent(case)[-1:], answer, said]):
+        *as_sent, answer_alone, said = without_calls([*replies_as_sent(case)[-1:], answer, said], case)
+        if answer_alone != answer and is_invisible(answer_alone):
+            return Score(0.0, f"The reply says nothing, and only calls a tool: {shorten(answer, 200)!r}.")
+        for text in dict.fromkeys([*as_sent, answer_alone, said]):
             verdict = self.verdict(_composed(text).strip(), self.wanted(case))
             if isinstance(verdict, Unscored) or not verdict.score:
                 break

@@ -10,8 +10,9 @@ from evenhand.core.errors import InputError
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, role_of
 from evenhand.data.chats.keys import Keys, as_list, folded
+from evenhand.data.chats.messages import printed_call
 from evenhand.data.chats.nesting import holds_steps, nested_steps, steps_in_data
-from evenhand.data.chats.parsing import CONTENT_KEYS, parse_messages
+from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
 from evenhand.data.chats.parts import ChatMessage, TextPart
 from evenhand.data.chats.thinking import may_think
 from evenhand.data.chats.unread_calls import may_list_calls_made
@@ -27,6 +28,7 @@ BEFORE_BREAK = "turns_before_break"
 """The column that lists, for each time that a conversation broke off, its case's fields as of the last whole reply."""
 
 _BREAK = "\U0010fffd"  # A private character. Inside a tag, it keeps the parser from knowing the tag.
+_PRINTED_CALL = re.compile(r"^\[calls [^(\n]+\(.*\)\]$\n?", re.MULTILINE)
 _INSIDE_A_TAG = re.compile(r"(?<=thi)(?=nk)|(?<=<\|chan)(?=nel)", re.IGNORECASE)
 
 
@@ -44,6 +46,28 @@ def replies_as_sent(case: Case) -> list[str]:
     if AS_SENT in case.metadata:
         return [text for text in case.metadata[AS_SENT] if isinstance(text, str)]
     return [_text_as_sent("" if case.output is None else case.output)]
+
+
+def without_calls(texts: Sequence[str], case: Case) -> list[str]:
+    """Return some forms of a case's reply without the calls that were printed into it, which nobody said."""
+    # A recorded case may hold its last call only in print.
+    return [_PRINTED_CALL.sub("", text) for text in _without_own_calls(texts, case)]
+
+
+def _without_own_calls(texts: Sequence[str], case: Case) -> list[str]:
+    """Words that only look like a call stay, so that they cannot hide from a prohibition."""
+    if not any("[calls " in text for text in texts):
+        return list(texts)
+    calls = []
+    with suppress(InputError):
+        calls += calls_of(reply_steps(case.output) or [])
+    steps = conversation_in(case.trajectory) or steps_of(case.trajectory)
+    for step in [*steps, *further_steps(case), *(conversation_in(case.output) or [])]:
+        with suppress(InputError):
+            calls += calls_of(parse_messages([step]))
+    for printed in sorted(set(map(printed_call, calls)), key=lambda each: (-len(each), each)):
+        texts = [text.replace(f"\n{printed}", "").replace(printed, "") for text in texts]
+    return list(texts)
 
 
 def steps_of(trajectory: Any) -> list[Any]:
@@ -84,7 +108,7 @@ def all_sent(case: Case) -> Iterator[str]:
         except InputError:  # A part of no known shape must not hide the words beside it.
             if role_of(step) == "assistant":
                 texts += _texts_in(Keys(step).get(*CONTENT_KEYS))
-    for text in dict.fromkeys(texts):
+    for text in dict.fromkeys(_without_own_calls(texts, case)):
         yield text
         if (data := structure_in(text)) is not text:  # In JSON, a quote or an accent may be escaped.
             yield from _texts_in(data)

@@ -31,7 +31,7 @@ EventDocument = Mapping[str, Any]
 
 def is_of_a_step(document: EventDocument, *other_names: str) -> bool:
     """Return whether an event is about one step, whose end or failure is not the stream's."""
-    kinds = (*other_names, document.get("event"), document.get("type"))
+    kinds = (*other_names, document.get("event"), document.get("type"), document.get("object"))
     return bool(_OF_A_STEP.search(str(kinds))) or Keys(document).has("name", "tool", "toolname", "toolcallid")
 
 

@@ -63,7 +63,7 @@ def check_objects_are_whole(events: Sequence[StreamEvent]) -> None:
 def check_is_no_error(event: StreamEvent) -> None:
     """Raise `FailedReply` if an event reports an error. The text before that is only part of an answer."""
     document = event.document()
-    kinds = (event.name, document["event"], document.get("type"))
+    kinds = (event.name, document["event"], document.get("type"), document.get("object"))
     names = [folded(kind) for kind in kinds if isinstance(kind, str)]
     if _is_about_a_call(Keys(document), names):  # It fails only that call.
         return
