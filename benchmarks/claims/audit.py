@@ -96,7 +96,7 @@ def advice(world, rng):
     labels, guesses = labels_and_rounds(draw, rng, pairs, noise=1000)
     constant = np.broadcast_to([1.0, 0.0][: 1 + pairs], guesses.shape)
     judges = [verdicts("guessing", guesses), verdicts("constant", constant)]
-    best = recommend(judges, labelled(draw, labels, pairs), PASS_MARK).best
+    best = recommend(judges, labelled(draw, labels, pairs), PASS_MARK, among=["guessing", "constant"]).best
     return Trial(bool(best and best.useful))
 
 
