@@ -129,6 +129,14 @@ def test_its_calls_to_evenhand_stay_within_the_budget(cli, write, server):
     assert "Stopped early. The budget" in ran.err
 
 
+def test_each_trial_gets_a_reply_of_its_own_from_a_model_that_it_calls(write, server):
+    write({"bot.py": "import evenhand\ndef answer(text): return evenhand.OpenAIJudge('gpt-4o-mini').generate(text)"})
+    server.handler = lambda call: "Hello"
+    for _ in range(2):
+        score_file([{"input": "Hi", "expected": "Hello"}], "exact_match", targets="bot:answer", trials=3)
+        assert len(server.calls) == 3
+
+
 def test_a_key_that_only_its_process_has_is_hidden(write):
     key = "sk-app-5Zr8Qw1nB3xT6yU0"
     write({"bot.py": f"import os\nos.environ['APP_API_KEY'] = {key!r}\ndef answer(text): return 'It is {key}'"})

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
-from evenhand.core.host import inside_metric
+from evenhand.core.host import earlier_trials, inside_metric
 from evenhand.core.secrets import hide, secrets_behind
 from evenhand.data.chats.attachments import as_data
 from evenhand.data.chats.keys import as_list
@@ -32,6 +32,7 @@ class CallArguments:
     args: Sequence[Any]
     kwargs: dict[str, Any]
     images: Sequence[CaseImage] = ()
+    earlier_trials: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +140,7 @@ class FunctionCall:
     ) -> None:
         self._call = partial(function, *arguments.args, **arguments.kwargs)
         self._known_images = arguments.images
+        self._earlier_trials = arguments.earlier_trials
         self._run_in_thread = run_in_thread
         self._pieces = _Pieces([], on_piece)
         self._seconds = 0.0
@@ -169,6 +171,7 @@ class FunctionCall:
 
     async def _contained(self) -> CallResult:
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
+        earlier_trials.set(self._earlier_trials)
         started = time.monotonic()
         try:
             value = await self._value()

@@ -72,7 +72,9 @@ class FunctionTarget(Target):
         arguments = self._signature.bind_partial()
         # A copy, because the function may append to a list that the next target gets.
         arguments.arguments.update(deepcopy(reveal(self.given(session.as_given()))))
-        return CallArguments(arguments.args, arguments.kwargs, session.question.images)
+        trial = session.question.trial
+        earlier = max(trial - 1, 0) if isinstance(trial, int) else 0
+        return CallArguments(arguments.args, arguments.kwargs, session.question.images, earlier)
 
     async def make(self, session: Session) -> Output | Planned:
         if current_run().dry_run:
