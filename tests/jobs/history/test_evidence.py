@@ -280,3 +280,12 @@ def test_a_few_new_rows_of_a_log_that_are_far_below_the_level_cast_doubt():
         log += with_ids(day)
         score(log)
     assert history().doubts
+
+
+def test_fixed_cases_that_break_beside_new_traffic_are_not_left_out_in_silence():
+    for output in "aaabb":
+        probes = [{"input": f"probe {n}", "output": output, "expected": "a"} for n in range(10)]
+        score(with_ids(rows(0.9, 200) + probes))
+        if output == "b":
+            assert "10 old rows with another output" in history().doubts[-1]
+    assert not history(rows="new").doubts

@@ -167,6 +167,15 @@ def count_by_rules(runs: Sequence[GivenRows | None]) -> list[Counting]:
     return found
 
 
+def answered_otherwise(earlier: Sequence[GivenRows], newest: GivenRows) -> int:
+    """Return how many of a run's rows have both another output and another score than when they were first seen."""
+    first: dict[int, _KnownRow] = {}
+    for run in reversed(earlier):
+        first |= run.by_key()
+    changed = newest.changed_since(first)
+    return sum(before.exchange != now.exchange and before.score != now.score for before, now in changed)
+
+
 def count_only_new(runs: Sequence[GivenRows | None]) -> list[Counting]:
     """Return the rows of each run whose key no earlier one had. Every row must have an id."""
     found = [Counting(None if run is None else []) for run in runs]

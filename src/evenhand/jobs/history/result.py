@@ -23,7 +23,7 @@ from evenhand.jobs.history.caveats import (
 )
 from evenhand.jobs.history.filters import FilterStanding
 from evenhand.jobs.history.marks import HistoryMark
-from evenhand.jobs.history.novelty import RowsToCount
+from evenhand.jobs.history.novelty import FEWEST_NEW_ROWS, RowsToCount, answered_otherwise
 from evenhand.jobs.history.readings import NO_METRIC, CountedRows, MeanReading, RunReadings, SeriesKey
 from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
@@ -217,18 +217,20 @@ class History(Evaluation):
         """
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
         falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
+        unseen = [] if rows else list(_unseen_changes(runs))
+        needs_choice = not rows and (unseen or any(map(_turns_on_old_rows, filters)))
         return cls(
             name=name,
             runs=listed_runs,
             cases=listed_runs,
             drift=[each for each in falls if each.ended is None],
             recovered=[each for each in falls if each.ended is not None],
-            doubts=list(dict.fromkeys(_all_doubts(runs, filters, by))),
+            doubts=list(dict.fromkeys([*_all_doubts(runs, filters, by), *unseen])),
             filters=filters,
             series=series,
             rows=rows,
             notes=tuple(what_was_left_out(series, runs, rows)),
-            advice_on_rows=[how_to_choose_rows(runs)] if not rows and any(map(_turns_on_old_rows, filters)) else [],
+            advice_on_rows=[how_to_choose_rows(runs)] if needs_choice else [],
         )
 
     @property
@@ -470,6 +472,19 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
         yield "The newest run has nothing to be compared with yet."
     elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
         yield "There is nothing to compare yet, as only one run counts."
+
+
+def _unseen_changes(runs: Sequence[RunReadings]) -> Iterator[str]:
+    """Yield a doubt if the rows left out as old may be fixed cases that have fallen. Only the user can tell."""
+    *earlier, newest = runs
+    partly_counted = {key.metric for key, each in newest.readings.items() if each and each.counted == "new"}
+    for metric in sorted(partly_counted & newest.given.keys()):
+        before = [run.given[metric] for run in earlier if metric in run.given]
+        if (count := answered_otherwise(before, newest.given[metric])) >= FEWEST_NEW_ROWS:
+            yield (
+                f"The newest run has {count:,} old rows with another output and score on {metric} than at first, "
+                "which are not counted."
+            )
 
 
 def _accept() -> str:
