@@ -88,7 +88,7 @@ def test_an_old_copy_reverses_no_correction_and_hides_no_label(labelling, monkey
     shutil.copy("labels.csv", "newest.csv")
     newest = read("labels.csv")
     shutil.copy("old.csv", "labels.csv")
-    with pytest.warns(EvenhandWarning, match=r"labels\.csv is older .* in 3 rows"):
+    with pytest.warns(EvenhandWarning, match=r"labels\.csv lacks answers .* in 3 rows"):
         assert read("labels.csv") == newest
     Path(".labels.csv.backup").unlink()
     assert read("labels.csv") != newest
