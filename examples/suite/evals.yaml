@@ -6,7 +6,7 @@ targets:
   v2: shop_bot.py:v2
 metrics: [faithfulness]     # Does the passage that it found support what it said?
 by: [topic]
-gate: {pass_rate: 0.9}
+gate: {against: v1, pass_rate: 0.9}
 files: [cases.csv]
 cases:
   - id: looks-it-up
