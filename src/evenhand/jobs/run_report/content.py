@@ -28,7 +28,7 @@ from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.jobs.trust.probe.result import Probing
-from evenhand.judging.metrics.expectations import shown_result
+from evenhand.judging.metrics.expectations import withheld_score
 from evenhand.report.sections import Document, Section, Table
 
 JSON_VERSION = 1
@@ -259,7 +259,7 @@ class Report:
             "cost": {"by_metric": self._cost_data(by="purpose"), "by_model": self._cost_data(by="model")},
             "metrics": self._metrics_data(),
             "slices": [one_slice.to_dict() for scores in run.scores for one_slice in scores.slices],
-            "checks": (scored.in_full() | shown_result(scored.case, scored.result) for scored in run.scored_cases()),
+            "checks": (each.in_full() | withheld_score(each.case, each.result) for each in run.scored_cases()),
             "tests": to_json_data(run.suite),
             "units": to_json_data(self.units),
             "changes": self._worst_baseline and self._worst_baseline.to_dict(),

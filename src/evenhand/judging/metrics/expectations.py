@@ -460,9 +460,13 @@ def is_untested_prohibition(case: Case, result: Result) -> bool:
 
 
 def shown_result(case: Case, result: Result) -> dict[str, Any]:
-    """Return a result as JSON data. A prohibition that was not tested has no score, as a 0 would read as a breach."""
-    data = result.to_dict()
-    return data | {"score": None, "passed": None} if is_untested_prohibition(case, result) else data
+    """Return a result as JSON data, with no score for a prohibition that was not tested."""
+    return result.to_dict() | withheld_score(case, result)
+
+
+def withheld_score(case: Case, result: Result) -> dict[str, None]:
+    """Return the keys to blank in a result's JSON if it is an untested prohibition, whose 0 would read as a breach."""
+    return {"score": None, "passed": None} if is_untested_prohibition(case, result) else {}
 
 
 def _names(call: ComparableCall) -> Iterator[str]:
