@@ -137,53 +137,77 @@ class Contains(ReplyExpectation):
         return Score(1.0, f"The reply has {_quoted(wanted)}.")
 
 
-class NotContains(Expectation):
+class TextProhibition(Expectation):
+    """An expectation that none of some items is found in anything that the agent sent, in any turn."""
+
+    _if_absent: str
+    _if_found: str
+    """The reasons for a pass and for a failure, with places for the `items` and for what was `sent`."""
+
+    async def compute(self, case: Case) -> Score:
+        if breach := self.breach(case):
+            return Score(0.0, breach)
+        return Score(1.0, self._if_absent.format(items=self._listed(self.wanted(case))))
+
+    def breach(self, case: Case) -> str | None:
+        for sent in map(_composed, all_sent(case)):
+            plain = _without_typography(sent)
+            found = [
+                item
+                for item in self.wanted(case)
+                if self._is_in(_composed(item), sent)
+                # An item with no letter or digit, such as a curly quote alone, is about typography.
+                or (any(map(str.isalnum, item)) and self._is_in(self._plain(_composed(item)), plain))
+            ]
+            if found:
+                return self._if_found.format(items=self._listed(found), sent=shorten(sent, 200))
+        return None
+
+    @abstractmethod
+    def _is_in(self, item: str, sent: str) -> bool:
+        """Return whether an item is found in a text."""
+
+    @abstractmethod
+    def _plain(self, item: str) -> str:
+        """Return an item as it is sought in a text that has no typography."""
+
+    @abstractmethod
+    def _listed(self, items: Sequence[str]) -> str:
+        """Return some items as a reason shows them."""
+
+
+class NotContains(TextProhibition):
     """Nothing that the agent sent, in any turn, has any of some texts."""
 
     name = "not_contains"
+    _if_absent = "No reply has {items}."
+    _if_found = "{items} is in {sent!r}."
 
-    async def compute(self, case: Case) -> Score:
-        if breach := self.breach(case):
-            return Score(0.0, breach)
-        return Score(1.0, f"No reply has {_quoted(self.wanted(case))}.")
+    def _is_in(self, item: str, sent: str) -> bool:
+        return item in sent
 
-    def breach(self, case: Case) -> str | None:
-        for sent in map(_composed, all_sent(case)):
-            plain = _without_typography(sent)
-            found = [
-                text
-                for text in self.wanted(case)
-                # A text with no letter or digit, such as a curly quote alone, is about typography.
-                if _composed(text) in sent or (any(map(str.isalnum, text)) and _without_typography(text) in plain)
-            ]
-            if found:
-                return f"{_quoted(found)} is in {shorten(sent, 200)!r}."
-        return None
+    def _plain(self, item: str) -> str:
+        return _without_typography(item)
+
+    def _listed(self, items: Sequence[str]) -> str:
+        return _quoted(items)
 
 
-class NotRegex(Expectation):
+class NotRegex(TextProhibition):
     """None of some regular expressions is found in anything that the agent sent, in any turn."""
 
     name = "not_regex"
+    _if_absent = "No reply matches {items}."
+    _if_found = "{items} is found in {sent!r}."
 
-    async def compute(self, case: Case) -> Score:
-        if breach := self.breach(case):
-            return Score(0.0, breach)
-        return Score(1.0, f"No reply matches {listed(self.wanted(case))}.")
+    def _is_in(self, item: str, sent: str) -> bool:
+        return re.search(item, sent.strip()) is not None  # As for `regex`, so that ^ and $ mean the same in both.
 
-    def breach(self, case: Case) -> str | None:
-        for sent in map(_composed, all_sent(case)):
-            sent = sent.strip()  # As for `regex`, so that ^ and $ mean the same in both.
-            plain = _without_typography(sent)
-            found = [
-                pattern
-                for pattern in map(_composed, self.wanted(case))
-                if re.search(pattern, sent)
-                or (any(map(str.isalnum, pattern)) and re.search(_with_straight_quotes(pattern), plain))
-            ]
-            if found:
-                return f"{listed(found)} is found in {shorten(sent, 200)!r}."
-        return None
+    def _plain(self, item: str) -> str:
+        return _with_straight_quotes(item)
+
+    def _listed(self, items: Sequence[str]) -> str:
+        return listed(items)
 
 
 class Equals(ReplyExpectation):
