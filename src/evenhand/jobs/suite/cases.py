@@ -15,7 +15,7 @@ from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
 from evenhand.jobs.suite.shared_expect import joined
-from evenhand.jobs.suite.stray_keys import fault_in_key
+from evenhand.jobs.suite.stray_keys import fault_in_column, fault_in_key
 from evenhand.jobs.targets.prompts import SCRIPT, conversation_id
 from evenhand.judging.metrics.expectations import EXPECT
 
@@ -112,6 +112,9 @@ def _check(cases: Sequence[SuiteCase], *, has_metrics: bool) -> None:
         entry = case.entry
         if isinstance(entry.expected, dict) and entry.expected and entry.expected.keys() <= Expect.model_fields.keys():
             raise InputError(f"{case.place}: `expected` is a reference answer. Did you mean `expect`?")
+        for key, value in (entry.model_extra or {}).items():
+            if fault := fault_in_column(key, value):
+                raise InputError(f"{case.place}: {fault}")
         if entry.input is None and not case.is_conversation:
             for key in entry.model_extra or ():
                 if nearest := get_close_matches(key.lower(), ("input", "turns", "user"), cutoff=0.75):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from evenhand.core.arguments import as_sequence
 from evenhand.core.text import as_json
-from evenhand.jobs.suite.prohibitions import checked_pattern, checked_text, checked_tool
+from evenhand.jobs.suite.prohibitions import checked_pattern, checked_text, checked_tool, checked_tools
 from evenhand.jobs.suite.schemas import checked_schema
 from evenhand.jobs.targets.questions import MAX_TRIALS
 from evenhand.judging.metrics.tools import expected_call
@@ -148,6 +148,7 @@ class Expect(_SuitePart):
         list[Annotated[_Sought, AfterValidator(_is_one_name), AfterValidator(checked_tool)]],
         Field(min_length=1),
         _one_or_list(str | float),
+        BeforeValidator(checked_tools),
     ] = []
     """Names or patterns, such as delete_*, of tools that must not be called."""
     rubric: _Texts = []

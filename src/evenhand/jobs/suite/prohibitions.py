@@ -26,6 +26,16 @@ _PLAINLY_A_PATTERN = re.compile(
 )
 
 
+def checked_tools(given: object) -> object:
+    """Return `never_calls` as it is, or raise `ValueError` if it is a yes or a no. In a list, that is a name."""
+    if (word := str(given).lower()) in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError(
+            f'it takes names of tools, not {word}. To forbid every tool, write never_calls: "*". '
+            f'To forbid none, leave it out. For a tool of that name, write ["{word}"]'
+        )
+    return given
+
+
 def checked_tool(pattern: str) -> str:
     """Return an item of `never_calls`, or raise `ValueError` unless it is a tool's name or a pattern of names."""
     if re.search(r"[|^+\\]|\$$|\.\*", pattern):

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+from evenhand.core.decoding import structure_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, UserEntry
 from evenhand.jobs.suite_gate import ENDED
@@ -52,6 +53,16 @@ def fault_in_key(key: str, value: Any = None, *, has_user: bool = False, is_slic
     if isinstance(value, dict) and value and value.keys() <= Expect.model_fields.keys():
         return f"Unknown key {key!r}. Did you mean 'expect'? {_OWN_COLUMN}"
     return _fault_in_name(key)
+
+
+def fault_in_column(key: str, value: Any) -> str | None:
+    """Return what is wrong with a column that holds an `expect`, as `metadata` or `metadata.expect` may."""
+    holder, _, last = key.rpartition(".")
+    if last != EXPECT:
+        holder, value = key, value.get(EXPECT) if isinstance(value, dict) else None
+    if isinstance(inner := structure_in(value), dict) and inner.keys() & Expect.model_fields.keys():
+        return f"the `expect` inside {holder!r} would not be checked. Move it up, beside `input`. {_OWN_COLUMN}"
+    return None
 
 
 @lru_cache(maxsize=1024)
