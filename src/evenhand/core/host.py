@@ -18,9 +18,6 @@ run_openers: list[Callable[[], Any]] = []
 inside_metric: ContextVar[bool] = ContextVar("evenhand_inside_metric", default=False)
 """True while a user's metric or target runs. The judgments that it asks for are paid for, but not recorded."""
 
-earlier_trials: ContextVar[int] = ContextVar("evenhand_earlier_trials", default=0)
-"""While a user's target runs, how many trials of its case come before this one."""
-
 
 class SuiteOffer(TypedDict):
     """What a child process needs to join a pytest run that has not been opened. It is plain data, so that a child

@@ -8,7 +8,6 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Message
 from evenhand.core.errors import InputError
-from evenhand.core.host import earlier_trials
 from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.core.outcomes import Outcome
@@ -25,8 +24,6 @@ from evenhand.llm.gateway import Model, blocking
 from evenhand.llm.gateway.user_functions import is_built_in
 from evenhand.llm.providers.vendors import providers_of, split_decision_name
 
-SAMPLES_PER_TRIAL = 10_000
-"""A target's trials get sample numbers this far apart, or the cache would give them all one reply."""
 DEFAULT_OPENAI_MODEL = "gpt-5.4-mini"
 # A metric may ask a local judge other questions when there is no context.
 _FULL_CASE = Case(output="text", input="text", context="text", expected="text", trajectory="text")
@@ -103,7 +100,6 @@ class ModelJudge(SingleJudge):
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"`max_tokens` must be at least 1, not {max_tokens}.")
         messages = prompt if isinstance(prompt, str) else _as_messages(prompt)
-        sample += SAMPLES_PER_TRIAL * earlier_trials.get()
         return await self.model.generate(hide(messages), max_tokens, temperature, sample)
 
     generate = blocking(agenerate)

@@ -8,6 +8,7 @@ from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import InputError, SettingsError
 from evenhand.core.images import digests_in
 from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Unscored
+from evenhand.core.target_calls import current_call, start_request
 from evenhand.core.usage import Account
 from evenhand.llm.gateway.caps import caps_for
 from evenhand.llm.gateway.current import current_run
@@ -49,6 +50,8 @@ async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) 
     if fault := _fault_in_images(provider, request):
         return Unscored(fault)
     inquiry = _Inquiry(run, provider, request, read)
+    if current_call():
+        await asyncio.sleep(0)  # So that requests which are made together all start before a stored reply ends one.
     # The trip to the shared loop costs more than a stored reply does, so a job looks in the cache first.
     if is_on_job_loop() and not run.dry_run and (stored := inquiry.from_cache()):
         return stored
@@ -94,6 +97,7 @@ class _Inquiry(Generic[T]):
         self.account = Account(provider.account, request.purpose)
         self.fault_in_cache: str | None = None
         """Why the stored reply, if there is one, could not be used."""
+        self.count_reuse = start_request()
 
     async def outcome(self) -> Outcome[T]:
         """Answer from the cache if possible, and otherwise as the run's mode says. It runs on the shared loop."""
@@ -121,6 +125,7 @@ class _Inquiry(Generic[T]):
             self.fault_in_cache = str(error)
             return None
         self.run.breakers[self.provider.identity].succeeded()
+        self.count_reuse(stored.value.seconds)
         return Answered(value, self._book_reuse(stored.cost), (stored.value.model,))
 
     def _is_from_this_model(self, reply: Reply) -> bool:
@@ -168,6 +173,7 @@ class _Inquiry(Generic[T]):
         cost = outcome.cost
         if joined:
             self.run.journal.book(self.account, cached=1, saved=cost or 0.0)
+            self.count_reuse(outcome.value.seconds)
             cost = 0.0
         try:
             return Answered(self.read(outcome.value), cost, (outcome.value.model,))

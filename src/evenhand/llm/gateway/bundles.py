@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from evenhand.core.calls import Provider, Reply, Request, TypedQuestion, UnusableReply
 from evenhand.core.outcomes import Answered, Cost, Outcome, Planned, Unscored, total_cost
+from evenhand.core.target_calls import current_call, start_request
 from evenhand.core.usage import Account
 from evenhand.llm.gateway.asking import ask, may_reuse_reply
 from evenhand.llm.gateway.current import current_run
@@ -34,7 +35,7 @@ async def decide(provider: Provider, request: Request) -> list[Outcome[Probabili
     """Return the outcome of each of a request's questions. They are sent with any others about the same input."""
     if not request.questions:
         return []
-    job = (asyncio.get_running_loop(), current_run(), id(own_slots.get()), id(call_limit.get()))
+    job = (asyncio.get_running_loop(), current_run(), current_call(), id(own_slots.get()), id(call_limit.get()))
     key = (*job, provider, request.messages, request.sample, request.owner)
     if key not in _collecting:
         _collecting[key] = _Bundle(key, provider, request)
@@ -52,6 +53,7 @@ class _Bundle:
         """Each distinct question, with the purpose of the first request that had it."""
         self._charged: set[TypedQuestion] = set()
         self._waiters = 0
+        self._count_reuse = start_request()
         self._task = asyncio.create_task(self._collect_and_ask())
 
     async def join(self, request: Request) -> list[Outcome[Probabilities]]:
@@ -106,6 +108,7 @@ class _Bundle:
             if stored and len(stored.value.probabilities) == question.answer_count:
                 outcomes[question] = Answered(stored.value.probabilities, 0.0, (stored.value.model,))
                 saved += stored.cost or 0.0
+                self._count_reuse(stored.value.seconds)
         if outcomes:
             run.breakers[self._provider.identity].succeeded()
             account = Account(self._provider.account, self._request(list(outcomes)).purpose)

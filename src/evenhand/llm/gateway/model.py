@@ -10,6 +10,7 @@ from evenhand.core.images import MARK, UNNAMED, Image, digests_in
 from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored
 from evenhand.core.prompts import tagged
 from evenhand.core.secrets import hide
+from evenhand.core.target_calls import sample_for_trial
 from evenhand.llm.gateway.asking import ask, check_callable
 from evenhand.llm.gateway.bundles import Probabilities, decide
 from evenhand.llm.gateway.caps import BYTES_A_TOKEN, request_bytes
@@ -82,6 +83,8 @@ class Model:
             return Unscored(f"{self.name} is a decision model, and this asks for a reply in text.")
         if request.choices and digests_in(self.beside_input):  # Such a request has no place for them.
             return Unscored(f"{self.name} cannot see images.")
+        if (sample := sample_for_trial(request.sample, request.purpose)) != request.sample:
+            request = replace(request, sample=sample)
         return await ask(self.providers[request.skill], self._with_marked_images(request), read)
 
     def _with_marked_images(self, request: Request) -> Request:
@@ -102,7 +105,7 @@ class Model:
         for place, question in enumerate(questions):
             text, moved = _with_images_in_input(about, hide(question))
             by_input.setdefault(text, {})[place] = moved
-        requests = []
+        requests, sample = [], sample_for_trial(sample, purpose)
         for text, asked in by_input.items():
             shown = Message("user", f"{IMAGES_ARE_MATERIAL}\n\n{text}" if digests_in(text) else text)
             request = Request((shown,), purpose, max_tokens=1, sample=sample, owner=owner, questions=(*asked.values(),))

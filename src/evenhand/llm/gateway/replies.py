@@ -142,9 +142,10 @@ async def store_reply(cache: Cache, key: str, provider: Provider, request: Reque
 async def _store_answers(cache: Cache, provider: Provider, request: Request, reply: Reply, cost: Cost) -> None:
     """Store each usable answer of a decision model on its own, with its share of the cost."""
     share = None if cost is None else cost / len(request.questions)
+    answers = [replace(answer, model=reply.model, seconds=reply.seconds) for answer in reply.answers]
     writes = [
-        cache.put(key, replace(answer, model=reply.model), cap=0, model=provider.name, cost=share, owner=request.owner)
-        for key, answer in zip(question_keys(provider, request), reply.answers, strict=True)
+        cache.put(key, answer, cap=0, model=provider.name, cost=share, owner=request.owner)
+        for key, answer in zip(question_keys(provider, request), answers, strict=True)
         if answer.finish == "stop"
     ]
     await asyncio.gather(*writes)

@@ -13,8 +13,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
-from evenhand.core.host import earlier_trials, inside_metric
+from evenhand.core.host import inside_metric
 from evenhand.core.secrets import hide, secrets_behind
+from evenhand.core.target_calls import TargetCall, making
 from evenhand.data.chats.attachments import as_data
 from evenhand.data.chats.keys import as_list
 from evenhand.data.images.marking import CaseImage, ImageMarker
@@ -140,7 +141,7 @@ class FunctionCall:
     ) -> None:
         self._call = partial(function, *arguments.args, **arguments.kwargs)
         self._known_images = arguments.images
-        self._earlier_trials = arguments.earlier_trials
+        self._target_call = TargetCall(arguments.earlier_trials)
         self._run_in_thread = run_in_thread
         self._pieces = _Pieces([], on_piece)
         self._seconds = 0.0
@@ -148,7 +149,7 @@ class FunctionCall:
         """How long it kept the event loop to itself."""
 
     async def result(self, timeout: float) -> CallResult:
-        """Make the call.
+        """Make the call. Its seconds include those that reused replies first took, and are infinite if not known.
 
         An async function that blocks holds up the other calls on its loop. So the time limit is counted in ticks,
         which stop while the loop does, and only the call that blocked is charged for the wait.
@@ -167,14 +168,16 @@ class FunctionCall:
             result = timed_out(timeout) if is_late else task.result()
         finally:
             task.cancel()
+        if not is_late and result.seconds is not None:
+            result = replace(result, seconds=result.seconds + self._target_call.seconds_saved)
         return result if isinstance(result, Returned) else with_pieces(result, list(self._pieces.pieces))
 
     async def _contained(self) -> CallResult:
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
-        earlier_trials.set(self._earlier_trials)
         started = time.monotonic()
         try:
-            value = await self._value()
+            with making(self._target_call):
+                value = await self._value()
             if returned_error := _exception_in(value):
                 raise returned_error
         except (SettingsError, StoreError, GeneratorExit):

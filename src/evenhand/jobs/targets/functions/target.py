@@ -1,10 +1,11 @@
 """A user's function as a target: which columns its parameters get, and what becomes of its result."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from inspect import Parameter, Signature
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import add_secrets, reveal
 from evenhand.core.text import listed
+from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.attempts import last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
@@ -25,6 +27,7 @@ from evenhand.jobs.targets.functions.calling import (
     is_async,
     signature_of,
 )
+from evenhand.jobs.targets.questions import trial_order
 from evenhand.jobs.targets.returned import fields_in, with_fields
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
 from evenhand.jobs.targets.threads import own_steps
@@ -39,6 +42,8 @@ class FunctionTarget(Target):
         self._signature = Signature()
         self._columns: dict[str, str] = {}
         """The column for each parameter that gets one."""
+        self._earlier_trials: dict[tuple[int, str], int] = {}
+        """How many trials come before each, by its `trial_order`."""
 
     @abstractmethod
     async def _find_signature(self) -> Signature:
@@ -52,6 +57,11 @@ class FunctionTarget(Target):
         if not self._columns:  # The second pass of a batch has all its outputs, and needs no process.
             self._signature = await self._find_signature()
         self._columns = _match_parameters(self._signature, cases, self.name)
+
+    def expect(self, questions: Iterable[Case]) -> None:
+        """Number the trials, which a file may count from 0 or give names."""
+        trials = sorted({trial_order(question) for question in questions})
+        self._earlier_trials = {trial: place for place, trial in enumerate(trials)}
 
     def given(self, session: Session) -> dict[str, Any]:
         """Return the value for each parameter. One with a default keeps it where the question has no value."""
@@ -72,8 +82,7 @@ class FunctionTarget(Target):
         arguments = self._signature.bind_partial()
         # A copy, because the function may append to a list that the next target gets.
         arguments.arguments.update(deepcopy(reveal(self.given(session.as_given()))))
-        trial = session.question.trial
-        earlier = max(trial - 1, 0) if isinstance(trial, int) else 0
+        earlier = self._earlier_trials[trial_order(session.question)]
         return CallArguments(arguments.args, arguments.kwargs, session.question.images, earlier)
 
     async def make(self, session: Session) -> Output | Planned:
@@ -83,14 +92,13 @@ class FunctionTarget(Target):
 
     def _output_of(self, result: CallResult, session: Session) -> Output:
         output = Output(session.question, self.name)
+        seconds = None if result.seconds == inf else result.seconds
         if isinstance(result, Outage) and result.is_crash:
             output = replace(output, unscored=result.cause, own_doing="a crash")
         elif isinstance(result, Outage):
-            output = replace(output, unscored=result.cause, is_outage=True, waited=result.seconds)
+            output = replace(output, unscored=result.cause, is_outage=True, waited=seconds)
         else:
-            output = replace(
-                output, latency=result.seconds, failure=result.cause if isinstance(result, Failed) else None
-            )
+            output = replace(output, latency=seconds, failure=result.cause if isinstance(result, Failed) else None)
         if isinstance(result, Failed | Outage):
             return with_seen(replace(output, trajectory=own_steps(result.trajectory, session)), [result.said])
         add_secrets(result.secrets)

@@ -18,6 +18,7 @@ from evenhand.core import host
 from evenhand.core.carrying import Handover, hand_over
 from evenhand.core.errors import EvenhandError, InputError
 from evenhand.core.secrets import hide, secrets_behind
+from evenhand.core.target_calls import process_is_a_targets
 from evenhand.data.chats.attachments import as_data
 from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.functions.calling import (
@@ -99,6 +100,7 @@ class Worker:
         host.run_openers.append(self._join_run)
         hand_over(Handover(pid=os.getpid(), ticket=self._assignment.ticket))
         host.inside_metric.set(True)
+        process_is_a_targets.set()
         asyncio.set_event_loop(self._loop)  # A module may take hold of the loop as it is imported.
         threading.Thread(target=self._read_orders, daemon=True).start()
         try:
