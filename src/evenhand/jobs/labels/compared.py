@@ -16,7 +16,7 @@ from evenhand.core.text import as_text, fingerprint
 from evenhand.data.case import Case, Pair
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import read_answers
-from evenhand.jobs.labels.sampling import Cells, Pool, opaque_id, output_cells, pair_cells, refuse_reserved
+from evenhand.jobs.labels.sampling import Cells, Pool, drawn_pair_cells, opaque_id, output_cells, refuse_reserved
 
 OUTPUT_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}")
 PAIR_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}-[0-9a-f]{8}")
@@ -149,6 +149,6 @@ def baseline_pair_pool(name: str, cases: Sequence[AnsweredCase]) -> Pool[tuple[K
             sides = replace(sides[0], context=None), replace(sides[1], context=None)
         pair = Pair(*sides)
         by_id = {case.row_id(0, version): pair, case.row_id(version, 0): pair.swapped()}
-        return [pair_cells(ordered, row_id) for row_id, ordered in by_id.items() if row_id]
+        return [drawn_pair_cells(ordered, row_id) for row_id, ordered in by_id.items() if row_id]
 
     return Pool(name=name, items=pairs, rows_of=rows_of)

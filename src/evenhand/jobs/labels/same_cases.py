@@ -13,6 +13,7 @@ from evenhand.core.advice import field_option
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.files import Row
+from evenhand.jobs.labels.sampling import SOURCE_COLUMN, marks_in
 from evenhand.jobs.labels.tables import comparable_text, is_same_text, plain_number
 
 Shown = Mapping[str, str]
@@ -199,14 +200,24 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
         key, mirror_key = _key(shown), _key(mirrored(shown))
         raters = {row.rater for row in case}
         mirrors = [] if key == mirror_key else waiting[mirror_key]
-        mirror = next((each for each in mirrors if raters.isdisjoint(row.rater for row in each)), None)
-        if mirror is None:
+        exchanged = [each for each in waiting[key] if _were_drawn_opposite(each[0], first)]
+        other = next((each for each in (*mirrors, *exchanged) if raters.isdisjoint(row.rater for row in each)), None)
+        if other is None:
             waiting[key].append(case)
             joined.append(case)
+        elif other in exchanged:
+            waiting[key].remove(other)
+            other.extend(case)
         else:
-            mirrors.remove(mirror)
-            mirror.extend(replace(row, swapped=not row.swapped) for row in case)
+            mirrors.remove(other)
+            other.extend(replace(row, swapped=not row.swapped) for row in case)
     return joined
+
+
+def _were_drawn_opposite(first: RaterRow, second: RaterRow) -> bool:
+    """Two such rows show the same order once someone has exchanged the sides of one."""
+    marks, others = (marks_in(each.row.text(SOURCE_COLUMN)) for each in (first, second))
+    return marks != others and marks == others[::-1]
 
 
 def _alike(first: Shown, second: Shown, *, exactly: bool) -> bool:

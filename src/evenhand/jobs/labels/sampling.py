@@ -48,7 +48,7 @@ class CaseCells(dict[str, Any]):
         cases: The row's case, or a pair's two.
         images: The images of those.
         outputs: Their outputs as they were given. In the cells, one that is a whole chat is its transcript.
-        source_key: For a pair that has an id in its source, what `source_key` makes of that, then its `side_marks`.
+        source_key: For a pair, what `source_key` makes of any id that it has in its source, then its `side_marks`.
     """
 
     def __init__(self, cells: Cells, cases: Sequence[Case]) -> None:
@@ -100,7 +100,14 @@ def side_marks(pair: Pair) -> list[str]:
     texts = ["".join(filter(str.isalnum, text[:10_000])).casefold() for text in (pair.output_a, pair.output_b)]
     if texts[0] == texts[1]:
         texts = [f"{side.shown('output')} {side.shown('trajectory')}" for side in (pair.a, pair.b)]
+    if texts[0].split() == texts[1].split():  # A hash ignores spacing, which is all that tells these apart.
+        texts = [text.replace("\r\n", "\n").strip().encode(errors="replace").hex() for text in texts]
     return [opaque_id("", text)[:6] for text in texts]
+
+
+def marks_in(key: str | None) -> list[str]:
+    """Return the `side_marks` in a cell of the `SOURCE_COLUMN`, which are in the order that was drawn."""
+    return (key or "").split("-")[1:]
 
 
 @dataclass(frozen=True, slots=True)
@@ -265,11 +272,8 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
         first = first_sides.get(pair_id(pair))
         rows: list[Cells] = []
         for ordered in (pair, pair.swapped()):
-            cells = pair_cells(ordered, pair_id(ordered))
-            if first and first.has_own_id:
-                key = source_key(str(first.id), swapped=ordered.a is not first)
-                cells.source_key = "-".join([key, *side_marks(ordered)])
-            rows.append(cells)
+            origin = source_key(str(first.id), swapped=ordered.a is not first) if first and first.has_own_id else None
+            rows.append(drawn_pair_cells(ordered, pair_id(ordered), origin))
         return rows
 
     return Pool(name=name, items=valid_pairs, rows_of=rows_of)
@@ -299,6 +303,13 @@ def pair_cells(pair: Pair, pair_id: str) -> CaseCells:
     cells["output_a"] = _marked_or(pair.a.output, pair.output_a)
     cells["output_b"] = _marked_or(pair.b.output, pair.output_b)
     return cells_of(cells, pair.a, pair.b)
+
+
+def drawn_pair_cells(pair: Pair, pair_id: str, origin: str | None = None) -> CaseCells:
+    """Return a drawn pair's row, with a key that tells which side was drawn first, should someone exchange them."""
+    cells = pair_cells(pair, pair_id)
+    cells.source_key = "-".join([origin or "s", *side_marks(pair)])  # With a letter first, it is never a number.
+    return cells
 
 
 def _marked_or(value: Any, text: str) -> Any:

@@ -11,7 +11,7 @@ from evenhand.data.files.cells import cell_text
 from evenhand.jobs.labels.compared import case_key_in, usual_pair_id
 from evenhand.jobs.labels.ratings import RatedCase, turned
 from evenhand.jobs.labels.same_cases import DRAWN_PAIR_ID, RaterRow, mirrored
-from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, opaque_id, pair_cells, side_marks
+from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, marks_in, opaque_id, pair_cells, side_marks
 from evenhand.jobs.labels.tables import is_same_text
 
 _OUTPUTS = ("output_a", "output_b")
@@ -63,7 +63,7 @@ def _was_drawn_turned(row: RaterRow, pair: Pair) -> bool | None:
     marks = side_marks(pair)
     if marks[0] == marks[1]:
         return row.swapped
-    straight, turned_round = (any(map(str.__eq__, key.split("-")[1:], way)) for way in (marks, marks[::-1]))
+    straight, turned_round = (any(map(str.__eq__, marks_in(key), way)) for way in (marks, marks[::-1]))
     if straight == turned_round:
         straight, turned_round = (_gives_id(way, row.id or "") for way in (pair, pair.swapped()))
     return None if straight == turned_round else turned_round

@@ -245,3 +245,13 @@ def test_every_output_of_a_case_is_labelled_for_a_comparison_and_a_larger_sample
     corrected = compare_targets(rows, metrics=GOOD, judge=ScriptedJudge(0.5), labels="labels.csv").corrected
     assert (corrected.labels, [change.difference for change in corrected.changes]) == (24, [0, -1])
     assert len(audited(metric=GOOD)[1]) == 24
+
+
+def test_pairs_that_were_drawn_with_no_source_key_can_be_gone_on_with(labelling, sheet):
+    rows = [{"prompt": f"Q{n}", "model": side, "output": f"{side}{n}"} for n in range(4) for side in "xy"]
+    with labelling(pair_pool(rows), forms.better_side(None)) as tab:
+        tab.label("a", "b")
+    write_rows("labels.csv", [{name: row[name] for name in row if name != "source_key"} for row in sheet.read()])
+    with labelling(pair_pool(rows), forms.better_side(None)) as tab:
+        tab.label("tie")
+    assert sheet.column() == ["a", "b", "tie", ""]

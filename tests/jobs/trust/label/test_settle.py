@@ -458,3 +458,54 @@ def test_a_settled_pair_has_the_source_key_of_any_rater(sheet):
     AgreedFile(Path("labels.csv"), team("ada.csv", "bo.csv"))
     assert all(row["source_key"] for row in sheet.read())
     assert audit_judges("labels.csv", verdicts=verdicts).judges["j"].accuracy.estimate == 1
+
+
+def verdicts_by_drawn_id(rows, judge="j"):
+    return [{"id": row["id"], "judge": judge, "order": "ab", "winner": row["label"]} for row in rows]
+
+
+def with_x_winning(rows):
+    return [row | {"label": "ab"[row["output_b"].startswith("x")]} for row in rows]
+
+
+def audited_accuracy(labels, verdicts):
+    figures = audit_judges(labels, verdicts=verdicts).judges["j"]
+    return figures.accuracy.estimate, figures.asked
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("draw", [sample_pairs, partial(sample_cases, pairs=True)])
+@pytest.mark.parametrize("texts", [("x", "y"), ("x\n  y", "x\n    y")], ids=["words", "indentation"])
+def test_verdicts_follow_an_exchanged_pair_of_named_models(draw, texts):
+    answers = [row | {"output": texts[row["model"] == "y"]} for row in TWO_MODELS]
+    rows = [row | {"label": "ab"[row["output_b"] == texts[0]]} for row in draw(answers, 20)]
+    mixed = [exchanged(row) if number % 3 else row for number, row in enumerate(rows)]
+    write_rows("mixed.csv", mixed)
+    for labels in (mixed, "mixed.csv", without_key(rows)):
+        assert audited_accuracy(labels, verdicts_by_drawn_id(rows)) == (1, 20)
+
+
+@pytest.mark.parametrize("draw", [sample_pairs, partial(sample_cases, pairs=True)])
+def test_a_source_key_tells_nothing_of_the_models(draw):
+    def keys(answers):
+        return {(row["output_a"], row["source_key"]) for seed in range(12) for row in draw(answers[:4], 2, seed)}
+
+    assert keys(TWO_MODELS) == keys([row | {"model": {"x": "y", "y": "x"}[row["model"]]} for row in TWO_MODELS])
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("exchanging", [["ada"], ["bo"], ["ada", "bo"]])
+def test_raters_who_drew_opposite_orders_share_a_pair_whoever_exchanges_it(sheet, exchanging):
+    ada = with_x_winning(sample_pairs(TWO_MODELS, 40))
+    firsts = {row["output_a"] for row in ada}
+    draws = (row for seed in range(1, 15) for row in sample_pairs(TWO_MODELS, 40, seed))
+    bo = with_x_winning({row["id"]: row for row in draws if row["output_b"] in firsts}.values())
+    for name, rows in {"ada": ada, "bo": bo}.items():
+        rows = [row | {"label_order": place} for place, row in enumerate(rows, 1)]
+        write_rows(f"{name}.csv", map(exchanged, rows) if name in exchanging else rows)
+    assert audit_judges(["ada.csv", "bo.csv"], verdicts=verdicts_by_drawn_id(ada)).case_count == 40
+    for rows in (ada, bo):
+        assert audited_accuracy(["ada.csv", "bo.csv"], verdicts_by_drawn_id(rows)) == (1, 40)
+    AgreedFile(Path("labels.csv"), team("ada.csv", "bo.csv"))
+    ids = {row["id"] for row in sheet.read()}
+    assert audited_accuracy("labels.csv", verdicts_by_drawn_id(row for row in ada + bo if row["id"] in ids)) == (1, 40)

@@ -124,8 +124,8 @@ class LabelledCases:
 
     @cached_property
     def _by_id(self) -> dict[str, tuple[str, bool]]:
-        turned = {row.id: (case_id, True) for case_id, row, is_turned in self._rows_as_drawn if is_turned and row.id}
-        return {case_id: (case_id, False) for case_id in self.ids} | turned
+        as_drawn = {row.id: (case_id, is_turned) for case_id, row, is_turned in self._rows_as_drawn if row.id}
+        return {case_id: (case_id, False) for case_id in self.ids} | as_drawn
 
     @cached_property
     def _by_source_key(self) -> dict[str, set[tuple[str, bool]]]:

@@ -245,6 +245,7 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
         *(name for name in columns if _RATERS_COLUMNS.fits([name])),
     }
     texts = {name for case in ratings.cases for row in case.rows for name in row.shown}
+    texts.add(SOURCE_COLUMN)  # It goes with the id, of which a drawn pair has two.
     kept = [name for name in columns if name not in own and (name in texts or _is_the_cases(name, ratings.cases))]
     if left_out := [repr(name) for name in columns if name not in own and name not in kept]:
         warn_all([f"The raters' rows differ in {listed(left_out)}, which the agreed file therefore leaves out."])
