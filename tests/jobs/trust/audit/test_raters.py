@@ -757,7 +757,8 @@ def test_a_judge_that_is_proved_worse_on_a_part_is_not_recommended():
     assert result.conclusion.startswith("j is worse than one more person where topic is law, though not proved so")
     assert "label more" not in result.conclusion and "Use " not in result.conclusion
     shown = str(result.section().blocks)
-    assert "Not recommended" in shown and "Add this" not in shown
+    assert "Not recommended" in shown and "pyproject" not in shown and "[tool.evenhand" not in shown
+    assert not any("settings" in note for note in result.notes)
 
 
 def test_a_caution_does_not_list_every_label():

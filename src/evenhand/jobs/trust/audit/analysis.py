@@ -72,7 +72,7 @@ def analyse(
         notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
     best = recommendation.best
     recommended = best if best and best.useful else None
-    if recommended and has_classes:
+    if recommended and has_classes and not (raters and raters.any_falls_short(recommended.judges)):
         doubtful_names = [name for name in recommended.judges if name in unknown_names]
         if doubtful_names:
             notes.append(

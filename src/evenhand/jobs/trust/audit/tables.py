@@ -172,12 +172,11 @@ def setup_blocks(
         yield _candidates_table(candidates, pairs)
     if best is None or not best.useful:
         return
-    use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
     if trails_people(best):
         why = "it" if len(best.judges) == 1 else "a judge in it"
-        caption = f"Not recommended, as {why} falls short of people. To try it anyway, add this to pyproject.toml"
-        yield Verbatim(f"{caption} and use {use}", best.settings)
+        yield Facts([("Not recommended", f"{best.description}, as {why} falls short of people.")])
         return
+    use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
     yield Verbatim(f"Add this to pyproject.toml, then use {use}", best.settings)
     for setup in candidates:
         if _is_cheap_alternative(setup, best) and not trails_people(setup):
