@@ -357,3 +357,24 @@ def test_tests_that_crash_before_their_checks_are_a_fall_in_the_history(suite, c
     history = cli("history", "nightly", "--json").json
     assert [each["metrics"]["exact_match"]["mean"] for each in history["runs"]] == [1, 1]
     assert [each["metric"] for each in history["drift"]] == ["tests passed"]
+
+
+def test_a_run_that_stopped_at_an_excused_failure_does_not_pass(suite, cli):
+    suite("""
+        def test_many(check):
+            for n in range(40):
+                check.measure("exact_match", "a", input=f"Many {n}?", expected="a")
+
+        def test_known():
+            assert False
+
+        def test_last(check):
+            check.exact_match("a", input="Last?", expected="a")
+    """)
+    cli("ci")
+    cli("baseline", "save")
+    stopped = cli("ci", "--fail-on", "new", "-x", "--json")
+    headline = "Inconclusive: pytest stopped early, so some tests did not run."
+    assert (stopped.code, stopped.json["conclusion"]) == (3, headline)
+    assert (stopped.json["changes"]["vanished"], stopped.json["changes"]["not_reached"]) == ([], 1)
+    assert "stopped early" in evenhand.load_run().checks.conclusion

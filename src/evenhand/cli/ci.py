@@ -184,8 +184,9 @@ def _exit_code(run: "StoredRun", *, pytest_status: int, gate: "BaselineChanges |
     failures = run.suite.failures
     unjudged = run.suite.unjudged
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor. With `only_new`, the plugin
-    # keeps the tests out of its exit code.
-    unexplained = pytest_status and (only_new or not (failures or unjudged))
+    # keeps the tests out of its exit code, unless they stopped the run.
+    may_be_the_tests = (failures or unjudged) and (run.suite.stopped_early or not only_new)
+    unexplained = pytest_status and not may_be_the_tests
     if gate and only_new and failures:
         note(gate.failures)
         failures = gate.newly_failing_tests

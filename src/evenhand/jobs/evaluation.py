@@ -36,8 +36,7 @@ class Evaluation(Displayable):
     Attributes:
         conclusion: The finding, in one sentence.
         conclusive: Whether enough was judged for the figures to stand. It never was in a job that did not finish.
-        coverage: The share of what was asked that could be judged, from 0 to 1. An unfinished job counts only the rows
-            that it reached.
+        coverage: The share of what was asked that could be judged, from 0 to 1. It is None if the job did not finish.
         passed: Whether the job met its bar, such as `fail_under`. It is None if the job had none.
         shortfalls: A sentence for each way in which the job missed its bar.
         cases: What was judged, as typed items. Most jobs read them from the records each time they are iterated.
@@ -74,7 +73,7 @@ class Evaluation(Displayable):
 
     @property
     @abstractmethod
-    def coverage(self) -> float: ...
+    def coverage(self) -> float | None: ...
 
     @property
     def has_bar(self) -> bool:

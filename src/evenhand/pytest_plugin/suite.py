@@ -100,6 +100,8 @@ class Suite:
         judged = self._judged()
         if judged or self._job:
             failures = sorted(test for test, outcome in outcomes.items() if outcome == "failed")
+            # A test that is named twice is collected twice. Under xdist, only the workers have the items.
+            collected = len({item.nodeid for item in session.items}) or session.testscollected
             outcome = SuiteOutcome(
                 counts=counts,
                 failures=failures,
@@ -110,7 +112,7 @@ class Suite:
                 by=self._job.get("by", []),
                 max_drop=self._job.get("max_drop"),
                 unfinished=sorted(test for test, outcome in outcomes.items() if outcome != "passed"),
-                stopped_early=len(outcomes) < session.testscollected,
+                stopped_early=len(outcomes) < collected,
                 errors=sum(test in errors for test in failures),
                 bad_settings=bad_settings,
             )
@@ -150,7 +152,7 @@ def _summary(run: StoredRun) -> list[str]:
     lines = []
     if checks is not None and checks.metrics:
         judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
-        coverage = f" Coverage {format_apart(checks.coverage, 1, '.0%')}." if run.info.status == "done" else ""
+        coverage = f" Coverage {format_apart(checks.share_scored, 1, '.0%')}." if run.info.status == "done" else ""
         lines = [f"{checks.tally}.{coverage}", f"Judged by {judges}."]
         if STRONG_ONLY in checks.notes:
             lines.append(STRONG_ONLY)

@@ -17,6 +17,8 @@ def test_an_interrupted_run_has_no_coverage_and_no_whole(cli, monkeypatch):
         report = cli("report", *options).out
         assert "7 scored so far" in report and "7 of 7" not in report and "100.0%" not in report
     assert cli("report", "--json").json["coverage"] is None
+    assert evenhand.load_run().evaluations[0].coverage is None
+    assert '"coverage": 1' not in json.dumps(cli("report", "--json").json)
     assert '"conclusive": true' not in json.dumps(cli("report", "--json").json)
     assert "(interrupted) scored 7 checks before it stopped" in cli("baseline", "save").err
 
@@ -39,3 +41,22 @@ def test_a_suite_that_lacks_its_baseline_leads_with_that(cli, project):
     (project / "evals.yaml").write_text("targets: {a: 'echo.py:answer'}\ncases: [{input: q, expect: {contains: q}}]")
     assert cli("run", "--fail-on-regression").code == 3
     assert "**The gate could not be decided. 1 of 1 case" in cli("report").out
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("kind", ["compare", "rank", "grade"])
+def test_no_kind_of_unfinished_job_has_a_coverage(server, cli, monkeypatch, kind):
+    answers = [{"input": f"Q{n}", "model": name, "output": name, "expected": "x"} for n in range(5) for name in "xy"]
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    checklist = evenhand.Checklist([{"id": "greets", "description": "Greets"}])
+    jobs = {
+        "compare": lambda: evenhand.compare_targets(answers, metrics="exact_match"),
+        "rank": lambda: evenhand.rank_models(answers, judge=lambda *texts: "tie"),
+        "grade": lambda: evenhand.grade_file([{"messages": chat}], checklist, judge="gpt-4o-mini"),
+    }
+    monkeypatch.setattr("evenhand.llm.gateway.journal.EvaluationRecorder.finish", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        jobs[kind]()
+    [unfinished] = evenhand.load_run().evaluations
+    assert list(unfinished.cases) and unfinished.coverage is None
+    assert cli("report", "--json", "--no-texts").json["summaries"][0]["coverage"] is None

@@ -69,7 +69,7 @@ class TargetComparison(Evaluation):
     changes: list[Change] = field(default_factory=list)
     slices: list[Change] = field(default_factory=list)
     targets: dict[str, TargetSummary] = field(default_factory=dict)
-    coverage: float = 0.0
+    coverage: float | None = 0.0
     conclusive: bool = False
     more_cases: int | None = None
     adaptive: AdaptiveSample | None = None
@@ -228,7 +228,7 @@ class TargetComparison(Evaluation):
         slices = [replace(change, finding="unknown", doubt=None) for change in found.slices]
         compared = counted(len({case.after.question.id for case in cases}), "case")
         conclusion = f"{compared} had been compared. {ONLY_REACHED}"
-        return cls.of(cases, Changes(overall, slices), settings).undecided(conclusion)
+        return replace(cls.of(cases, Changes(overall, slices), settings).undecided(conclusion), coverage=None)
 
     def undecided(self, conclusion: str) -> "TargetComparison":
         """Return it with no verdict, and this conclusion."""

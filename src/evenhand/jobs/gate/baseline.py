@@ -355,7 +355,8 @@ def check_fit_for_baseline(run: StoredRun) -> None:
         )
     if not run.scores:
         raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
-    if run.info.status == "unfinished" and all(reaches(each.coverage, run.info.min_coverage) for each in run.scores):
+    is_covered = all(reaches(each.share_scored, run.info.min_coverage) for each in run.scores)
+    if run.info.status == "unfinished" and is_covered:
         raise JudgeError(
             f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
             "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."

@@ -30,7 +30,7 @@ from evenhand.jobs.gate.baseline import (
 from evenhand.jobs.gate.checks import GatedCheck
 from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair, trials_to_average
-from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.jobs.score.checks import STOPPED_EARLY, SuiteOutcome
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.results.scores import ScoredCase
 
@@ -67,6 +67,8 @@ class BaselineChanges:
     failed_tests: int = 0
     unjudged_tests: int = 0
     tests_with_errors: int = field(default=0, repr=False)
+    stopped_early: bool = field(default=False, repr=False)
+    """Whether pytest left tests unrun, as under `-x`. Any of them might have newly failed."""
     newly_failing_tests: list[str] = field(default_factory=list)
     newly_failing: list[str] = field(default_factory=list)
     """The checks that passed in the baseline, and fail now."""
@@ -76,7 +78,7 @@ class BaselineChanges:
     """Those of `new` that fail."""
     vanished: list[str] = field(default_factory=list)
     not_reached: int = 0
-    """How many of the baseline's checks were not made, as their tests did not pass. They have not vanished."""
+    """How many of the baseline's checks were not made, as their tests did not pass or run. They have not vanished."""
     after_a_failure: int = field(default=0, repr=False)
     """How many of those are in tests that failed. A failure that is excused would hide any fall in them."""
     not_comparable: list[str] = field(default_factory=list)
@@ -178,7 +180,9 @@ class BaselineChanges:
         asked_for = (line for line in pairing.unpaired if line.suite_file not in partly_run)
         missed = [line for line in asked_for if line.is_missed(suite, selected, suite_files)]
         unfinished = set(map(masked, [*suite.unfinished, *suite.failures])) if suite else set()
-        vanished = [line for line in missed if unfinished.isdisjoint(enclosing_names(line.check))]
+        self.stopped_early = suite is not None and suite.stopped_early
+        may_be_gone = [] if self.stopped_early else missed
+        vanished = [line for line in may_be_gone if unfinished.isdisjoint(enclosing_names(line.check))]
         self.vanished = sorted(f"{line.check}: {line.metric}" for line in vanished)
         self.not_reached = len(missed) - len(vanished)
         failed = set(map(masked, suite.failures)) if suite else set()
@@ -266,6 +270,8 @@ class BaselineChanges:
     @property
     def obstacle(self) -> str | None:
         """A clause that says why the gate cannot pass though nothing is proved worse, or None if it can."""
+        if self.stopped_early:
+            return STOPPED_EARLY
         if self.causes:
             [(cause, _)] = self.causes.most_common(1)
             return f"{counted(len(self.not_comparable), 'check')} not comparable ({cause})"
@@ -310,7 +316,7 @@ class BaselineChanges:
     def failures(self) -> str:
         """A sentence on the failed tests: how many failed as in the baseline, and how many newly."""
         errors = f" pytest lists {self.tests_with_errors:,} of them under errors." if self.tests_with_errors else ""
-        return self._failures + errors
+        return self._failures + errors + (f" {STOPPED_EARLY}." if self.stopped_early else "")
 
     @property
     def _failures(self) -> str:

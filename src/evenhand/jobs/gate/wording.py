@@ -69,7 +69,8 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
     ]
     if gate.not_reached:
         checks = counted(gate.not_reached, "check")
-        blocks.append(Facts([("Not reached", f"{checks} of the baseline, in tests that did not pass")]))
+        did_not = "did not pass or did not run" if gate.stopped_early else "did not pass"
+        blocks.append(Facts([("Not reached", f"{checks} of the baseline, in tests that {did_not}")]))
     if any(change.doubt == "few units" for change in gate.metrics):
         advice = "Rows with one input are one unit, as are a test's checks. Add cases, each with its own input."
         blocks.append(Facts([("Units", advice)]))

@@ -131,7 +131,7 @@ class Grades(Evaluation):
     """
 
     mean: float | None = None
-    coverage: float = 0.0
+    coverage: float | None = 0.0
     conclusive: bool = False
     conclusion: str = ""
     low: float | None = None
@@ -167,7 +167,7 @@ class Grades(Evaluation):
             how_many += f", and {asked - len(complete):,} not graded" if len(complete) < asked else ""
         inconclusive = f"Inconclusive: {how_many}."
         if not complete:
-            return cls(conclusion=inconclusive, graded=0, cases=grades, so_far=so_far)
+            return cls(conclusion=inconclusive, coverage=None if so_far else 0.0, graded=0, cases=grades, so_far=so_far)
 
         full_marks = {grade.out_of for grade in complete}
         if len(full_marks) > 1:
@@ -188,7 +188,7 @@ class Grades(Evaluation):
         headline = f"{how_many} on {whose} messages, with a mean of {mean:.1f}{unit}{passes}."
         return cls(
             mean=mean,
-            coverage=coverage,
+            coverage=None if so_far else coverage,
             conclusive=conclusive,
             conclusion=headline if conclusive else inconclusive,
             low=scale * share.low,
@@ -241,7 +241,7 @@ class Grades(Evaluation):
             return replace(cls.of(grades, min_coverage, unread, so_far=True), deleted=deleted)
         if is_forgetting or FORGOTTEN in rows:
             # Earlier releases kept no item for a row that could not be read, so only the coverage counts those.
-            asked = round(summary.graded / summary.coverage) if summary.graded else len(rows)
+            asked = round(summary.graded / summary.coverage) if summary.graded and summary.coverage else len(rows)
             unread = asked - len(grades) - deleted
             return summary._recomputed(grades, deleted=deleted, unread=unread, min_coverage=min_coverage)
         items = summary.items

@@ -324,12 +324,14 @@ class Comparisons(Evaluation):
         return type(self)()
 
     @property
-    def coverage(self) -> float:
+    def coverage(self) -> float | None:
+        if self.so_far:
+            return None
         return sum(compared.comparison.winner is not None for compared in self.cases) / max(1, len(self.cases))
 
     @property
     def conclusive(self) -> bool:
-        return self.coverage == 1 and not self.so_far
+        return self.coverage == 1
 
     @property
     def conclusion(self) -> str:

@@ -201,7 +201,8 @@ class Report:
         if self.run.info.status != "done":
             return None
         relevant = [result for result in self.run.evaluations if not isinstance(result, Scores) or result.metrics]
-        return min((result.coverage for result in relevant), default=None)
+        coverages = [result.coverage for result in relevant if result.coverage is not None]
+        return min(coverages, default=None) if len(coverages) == len(relevant) else None
 
     @property
     def units(self) -> UnitCount | None:

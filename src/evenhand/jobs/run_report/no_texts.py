@@ -105,7 +105,7 @@ _PLACEHOLDERS = re.compile(rf"\(?{PLACEHOLDER.pattern}((, | and | ){PLACEHOLDER.
 class WithheldResult(Evaluation):
     """What stands for a kind of result that is not in `KEPT`: only whether it was conclusive, and whether it passed."""
 
-    coverage: float = 0.0
+    coverage: float | None = 0.0
     conclusive: bool = False
     had_bar: bool = False
     fell_short: bool = False

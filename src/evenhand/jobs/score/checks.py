@@ -16,6 +16,7 @@ from evenhand.judging.results.scores import Check, ScoredCase
 from evenhand.report.sections import Bullets, Section
 from evenhand.store.stored import StoredEvaluation, StoredItems
 
+STOPPED_EARLY = "pytest stopped early, so some tests did not run"
 STRONG_ONLY = (
     "A cascade with an `agreement` asks only its strong judge about single checks, so it saves nothing on them."
 )
@@ -126,7 +127,8 @@ class Checks(Scores):
         short = "" if self.conclusive or not self.metrics else ", so the means are inconclusive"
         if self.so_far:
             return f"{failed}{self.tally}. The run did not finish, so the means are inconclusive. {ONLY_REACHED}"
-        return f"{failed}{self.tally}{short}."
+        stop = f" {STOPPED_EARLY}." if self.suite and self.suite.stopped_early else ""
+        return f"{failed}{self.tally}{short}.{stop}"
 
     def section(self) -> Section:
         section = super().section()

@@ -150,7 +150,7 @@ async def ascore_file(
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())
     if runner:
-        await runner.finish(scores.coverage, judge_failed=judge_failed)
+        await runner.finish(scores.share_scored, judge_failed=judge_failed)
         scores = replace(scores, targets=runner.activity)
     sample = sampler.stopping.sample if sampler else None
     return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under, cascade=scoring.summary))

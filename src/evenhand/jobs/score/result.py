@@ -107,7 +107,12 @@ class ScoreFigures:
         return sum(each.scored for each in self.metrics.values())
 
     @property
-    def coverage(self) -> float:
+    def coverage(self) -> float | None:
+        return None if self.so_far else self.share_scored
+
+    @property
+    def share_scored(self) -> float:
+        """The share of the rows that it reached which were scored."""
         return self.scored / max(1, self.asked)
 
     @property
@@ -295,7 +300,7 @@ class Scores(ScoreFigures, Evaluation):
         if not summaries:
             return DRY_RUN if self.dry_run else "Nothing was scored."
         if not self._is_covered:
-            name, worst = min(summaries, key=lambda each: each[1].coverage)
+            name, worst = min(summaries, key=lambda each: each[1].scored / each[1].asked)
             gaps = f"{name} is inconclusive: {worst.count_scored('scored')}."
             return f"{gaps} {ONLY_REACHED}" if self.so_far else gaps
         if omitted := self._passes_by_omission():

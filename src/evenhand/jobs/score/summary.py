@@ -92,8 +92,8 @@ class MetricSummary:
     is_filtered: bool = field(default=False, repr=False)
 
     @property
-    def coverage(self) -> float:
-        return self.scored / self.asked
+    def coverage(self) -> float | None:
+        return None if self.so_far else self.scored / self.asked
 
     @property
     def units(self) -> UnitCount | None:
