@@ -53,6 +53,11 @@ def column_widths(table: Table) -> str:
     return " ".join(widths)
 
 
+def has_long_findings(table: Table) -> bool:
+    """Return whether a table's findings need a line of their own on a phone, where a word fits beside each name."""
+    return bool(table.tones) and any(len(str(row[-1])) > len("in doubt") for row in table.rows)
+
+
 def is_too_wide_for_a_phone(table: Table) -> bool:
     """Return whether a table's columns would not fit side by side. Text wraps between words, and figures do not."""
     width = 0

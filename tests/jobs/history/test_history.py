@@ -595,6 +595,18 @@ def test_the_chart_shows_gaps_marks_and_falls_on_a_phone(cli, project):
         assert (page.locator("script").count(), errors) == (1, [])
 
 
+@pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
+def test_a_slices_state_is_clear_of_its_name_on_a_phone(cli, project):
+    for judge in ("old", "new"):
+        score_file(rows(0.9, topic="card_delivery_estimate_abroad"), RIGHT, marking(judge), name="prod", by="topic")
+    cli("history", "prod", "--output", "history.html")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 390, "height": 700})
+        page.goto((project / "history.html").as_uri())
+        name, state = (page.locator(f".toned {cell}").first.bounding_box() for cell in ("td", ".finding"))
+        assert state["y"] >= name["y"] + name["height"]
+
+
 def test_one_very_good_run_does_not_let_the_next_fall_pass():
     for rate in (0.9, 0.91, 0.89, 0.9, 0.92, 0.88, 0.9, 0.91, 0.89, 0.9, 1.0, 0.7):
         score_file(rows(rate, 200), "exact_match", name="prod")
