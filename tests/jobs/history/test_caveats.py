@@ -94,3 +94,10 @@ def test_a_doubt_is_told_with_the_newest_mean():
         score_file(asked, "exact_match", name="prod")
     _too_small, doubt = load_history("prod").doubts
     assert "fell from 1.00 to" in doubt and doubt.endswith("The newest run is at 0.75.")
+
+
+def test_the_latest_change_of_judge_is_told_beside_a_greater_one():
+    for judge, rate in (("first", 0.9), ("second", 0.5), ("third", 0.5)):
+        days(rate, rate, metrics=RIGHT, judge=marking(judge))
+    assert "judge changed 2 runs ago: right was 0.50" in headline()
+    assert "judge changed 4 runs ago: right was 0.90" in headline()

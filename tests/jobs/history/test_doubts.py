@@ -89,3 +89,24 @@ def test_the_table_of_slices_says_that_the_judge_changed(cli):
     for others in ("first run", "none found"):
         page = day(1, "new")
         assert "worse before the judge changed" in page and f"{others} since the judge changed" in page
+
+
+def states():
+    return [each["state"] for each in history().to_dict()["series"]]
+
+
+def test_a_series_in_doubt_is_not_called_steady_or_back():
+    for rate in (0.9, 0.9, 0.9, 0.9, 0.2, 0.2, 0.9, 0.9, 0.9):
+        score(rows(rate, 100))
+    assert states() == ["steady"] and "was back" in history().recovered[0].conclusion
+    score(rows(0.6, 10))
+    assert history().doubts and not history().drift
+    assert states() == ["in doubt"] and "was back" not in history().recovered[0].conclusion
+
+
+@pytest.mark.parametrize("newest", ["old rows", "few rows"])
+def test_a_newest_run_that_proves_nothing_leaves_no_series_steady(newest):
+    for _ in range(4):
+        score(last := with_ids(rows(0.9, 100, topic="a")), by="topic")
+    score([*last, *with_ids(rows(1, 2, topic="a"))] if newest == "old rows" else rows(1, 2, topic="a"), by="topic")
+    assert history().doubts and states() == ["in doubt"] * 2

@@ -16,6 +16,7 @@ LAST_RUNS = 20
 
 _STATES: dict[SeriesState, str] = {
     "fell": "worse",
+    "in doubt": "in doubt",
     "steady": "none found",
     "accepted": "accepted",
     "new": "new",

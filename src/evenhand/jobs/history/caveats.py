@@ -93,9 +93,12 @@ def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
     steps = [step for each in current for step in _steps(each, recent) if step.kind != "filter changed"]
     if not steps:
         return
-    step = min(steps, key=lambda each: each.after - each.before)
-    yield f"The {step.kind} {step.when}: {step.means}."
-    if others := dict.fromkeys(each.name for each in steps if each.name != step.name):
+    latest = min(steps, key=lambda each: (each.runs_since, each.after - each.before))
+    greatest = min(steps, key=lambda each: (each.after - each.before, each.runs_since))
+    told = dict.fromkeys([latest, greatest])
+    yield from (f"The {step.kind} {step.when}: {step.means}." for step in told)
+    names = {step.name for step in told}
+    if others := dict.fromkeys(each.name for each in steps if each.name not in names):
         yield f"A change of judge or metric also breaks {listed(others, 3, 120)}."
 
 

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from evenhand.core.advice import as_typed
@@ -138,7 +138,9 @@ class Drift:
         if any(places[1:2] == [fall.start] for places in series.stretches):
             sentence += ", after a single run at the old level"
         is_last_told = False
-        if fall.ended is not None:
+        if fall.ended is not None and (series.doubt or series.state == "in doubt"):
+            sentence += f". That alarm ended on {_day(runs[fall.ended])}, but the level is now in doubt"
+        elif fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
         elif mark := next((mark for place, mark in series.marks.items() if place > series.runs_of(fall)[-1]), None):
             sentence += f", and had not come back when the {mark.kind}"
@@ -215,9 +217,11 @@ class History(Evaluation):
             by: The columns that they were sliced by.
             rows: Which of their rows were to count, if the user said.
         """
+        unseen = {} if rows else dict(_unseen_changes(runs))
+        doubted = {*_keys_in_doubt(filters), *(each.key for each in series if each.key.metric in unseen)}
+        series = [replace(s, state="in doubt") if s.state == "steady" and s.key in doubted else s for s in series]
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
         falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
-        unseen = [] if rows else list(_unseen_changes(runs))
         needs_choice = not rows and (unseen or any(map(_turns_on_old_rows, filters)))
         return cls(
             name=name,
@@ -225,7 +229,7 @@ class History(Evaluation):
             cases=listed_runs,
             drift=[each for each in falls if each.ended is None],
             recovered=[each for each in falls if each.ended is not None],
-            doubts=list(dict.fromkeys([*_all_doubts(runs, filters, by), *unseen])),
+            doubts=list(dict.fromkeys([*_all_doubts(runs, filters, by), *unseen.values()])),
             filters=filters,
             series=series,
             rows=rows,
@@ -470,20 +474,38 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."
     elif not newest.gap and all(each.state in ("new", "missing", *_NOT_EXPECTED) for each in series):
         yield "The newest run has nothing to be compared with yet."
-    elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
+    elif _only_one_run_counts(series):
         yield "There is nothing to compare yet, as only one run counts."
 
 
-def _unseen_changes(runs: Sequence[RunReadings]) -> Iterator[str]:
-    """Yield a doubt if the rows left out as old may be fixed cases that have fallen. Only the user can tell."""
+def _keys_in_doubt(filters: Sequence[FilterStanding]) -> Iterator[SeriesKey]:
+    """Yield the series that may have fallen, and those of which the newest run can prove nothing."""
+    yield from (each.key for standing in filters for each in standing.series if each.doubt)
+    newest = filters[0]
+    wholes = [each for each in newest.series if not each.key.column]
+    uncounted = _uncounted_metrics(wholes, newest.place)
+    proves_nothing = _too_few_units(wholes, newest.place) or _only_one_run_counts(wholes)
+    yield from (each.key for each in newest.series if proves_nothing or each.key.metric in uncounted)
+
+
+def _only_one_run_counts(series: Sequence[FollowedSeries]) -> bool:
+    steady = [each for each in series if each.state == "steady"]
+    return bool(steady) and all(map(_has_one_run, steady))
+
+
+def _unseen_changes(runs: Sequence[RunReadings]) -> Iterator[tuple[str, str]]:
+    """Yield a metric and a doubt if its rows left out as old may be fixed cases that fell. Only the user can tell."""
     *earlier, newest = runs
     partly_counted = {key.metric for key, each in newest.readings.items() if each and each.counted == "new"}
     for metric in sorted(partly_counted & newest.given.keys()):
         before = [run.given[metric] for run in earlier if metric in run.given]
         if (count := answered_otherwise(before, newest.given[metric])) >= FEWEST_NEW_ROWS:
             yield (
-                f"The newest run has {count:,} old rows with another output and score on {metric} than at first, "
-                "which are not counted."
+                metric,
+                (
+                    f"The newest run has {count:,} old rows with another output and score on {metric} than at first, "
+                    "which are not counted."
+                ),
             )
 
 

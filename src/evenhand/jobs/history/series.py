@@ -13,13 +13,24 @@ from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_onl
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal[
-    "fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired", "filtered out", "occasional"
+    "fell",
+    "in doubt",
+    "steady",
+    "accepted",
+    "new",
+    "changed",
+    "gap",
+    "missing",
+    "retired",
+    "filtered out",
+    "occasional",
 ]
 """How a series stands after the newest run.
 
 It has a fall that stands; or the run was compared with earlier ones, is the first at an accepted level, is its first,
 is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
-with another filter have it; or it is absent, and its model never had more than a few rows.
+with another filter have it; or it is absent, and its model never had more than a few rows. A `History` says
+"in doubt" in place of "steady" where one of its doubts is about the series.
 """
 
 _ItemsByMetric = dict[str, list[int]]
