@@ -256,3 +256,98 @@ def test_env_names_the_environment_of_a_trace(cli):
     file = saved("traces.jsonl", [trace(n, "prod" if n < 4 else "staging") for n in range(10)])
     ran = cli("score", file, "--from", "otel", "--rubric", "Right?", "--where", "env=prod", "--sample", 3, "--json")
     assert [ran.json["selection"][key] for key in ("source_rows", "matching_rows", "rows")] == [10, 4, 3]
+
+
+def with_hot_question(copies=100, **columns):
+    """Return 300 questions that pass, and one that fails many times."""
+    hot = [row | {"input": "Hot", "output": "b"} for row in outputs(copies)]
+    return [row | {k: v(n) for k, v in columns.items()} for n, row in enumerate(outputs(300) + hot)]
+
+
+@pytest.mark.parametrize("columns", [{}, {"id": lambda n: f"r{n}"}])
+def test_a_far_larger_unit_is_drawn_case_by_case(columns):
+    table = with_hot_question(**columns)
+    for seed in range(4):
+        result = score_file(table, "exact_match", sample=80, seed=seed)
+        hot = sum(item.case.input == "Hot" for item in result.cases)
+        assert 10 <= hot <= 30 and result.selection.rows == 80  # 20, give or take three sd.
+        assert f"of {81 - hot} of 301 independent units (80 rows)" in str(result.selection)
+        assert f"1 unit far larger than the usual one was drawn case by case: {hot} of 100" in str(result.selection)
+    assert set(ids(table, sample=80)) < set(ids(table, sample=81))
+    if columns:
+        assert set(ids(table[::-1], sample=80)) == set(ids(table, sample=80))
+
+
+def test_a_unit_of_ten_times_the_usual_size_is_drawn_whole():
+    counts = {sum(case.input == "Hot" for case in kept(with_hot_question(10), sample=150, seed=n)) for n in range(10)}
+    assert counts == {0, 10}
+
+
+@pytest.mark.parametrize("column", ["model", "trial"])
+@pytest.mark.parametrize("id", ["shared", "own", None])
+def test_a_case_of_a_large_unit_keeps_its_models_and_trials(column, id):
+    table = []
+    for value in "12":
+        own = with_hot_question(case=lambda n: n)
+        for row in own[::-1] if id == "shared" and value == "2" else own:
+            name = {"id": f"{row['case']}-{value if id == 'own' else ''}"} if id else {}
+            table.append(row | name | {column: value})
+    drawn = Counter(case.metadata["case"] for case in kept(table, sample=80))
+    assert list(drawn.values()) == [2] * 80 and 10 <= sum(int(case) >= 300 for case in drawn) <= 30
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_case_of_a_large_unit_keeps_its_raters(has_ids):
+    cases = with_hot_question(output=lambda n: f"Answer {n}", label=lambda n: n % 2, **({"id": str} if has_ids else {}))
+    result = evenhand.audit_judges([row | {"rater": rater} for rater in "xyz" for row in cases], sample=80)
+    assert [len(case.raters) for case in result.cases] == [3] * 80 and result.selection.units < 72
+
+
+def test_many_trials_of_one_case_are_not_a_large_unit():
+    table = outputs(30, trial=1) + [outputs(1, trial=trial)[0] for trial in range(2, 21)]
+    assert {len(kept(table, sample=15, seed=seed)) for seed in range(6)} == {15, 34}
+
+
+MISTYPED = {"env": ["prod", "tst"]}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_value_with_no_row_is_a_note_if_another_has_some(job):
+    result = JOBS[job](where=MISTYPED)
+    assert result.selection.rows * 2 == result.selection.source_rows
+    assert sum("no row's env is 'tst'. Did you mean 'test'?" in note for note in result.notes) == 1
+
+
+@pytest.mark.parametrize(
+    ("job", "bar"),
+    [
+        ("score", {"fail_under": 0.1}),
+        ("score a target", {"fail_under": 0.1}),
+        ("compare", {"fail_on_regression": True}),
+        ("compare", {"max_drop": 0.1}),
+        ("probe", {"fail_on_weakness": True}),
+    ],
+)
+def test_a_gate_refuses_a_value_with_no_row(job, bar, server):
+    with pytest.raises(InputError, match="no row's env is 'tst'"):
+        JOBS[job](where=MISTYPED, **bar)
+    assert not server.calls
+
+
+def test_a_suite_and_a_test_refuse_a_value_with_no_row(cli):
+    cases = rows(10, id=lambda n: f"q{n}", expect={"equals": "Yes."})
+    Path("evals.yaml").write_text(json.dumps({"name": "s", "targets": {"v": "bot.py:bot"}, "cases": cases}))
+    Path("bot.py").write_text("def bot(input):\n    return 'Yes.'\n")
+    where = ["--where", "env=prod", "--where", "env=tst"]
+    ran = cli("run", *where)
+    assert ran.code == 2 and "no row's env is 'tst'" in " ".join(ran.err.split())
+    call = f"evenhand.score_file({saved('rows.jsonl', outputs())!r}, 'exact_match', where={MISTYPED})"
+    Path("test_it.py").write_text(f"import evenhand\ndef test_it():\n    {call}\n")
+    assert cli("ci", "test_it.py").code == 1
+
+
+def test_the_note_on_a_value_with_no_row_is_not_in_a_report_without_texts(cli):
+    ran = cli("score", saved("rows.jsonl", outputs()), "--metric", "exact_match", "--where=env=prod", "--where=env=tst")
+    assert ran.code == 0 and "'tst'" in ran.err and "'tst'" in cli("report").out
+    for format in ("markdown", "html", "json", "junit"):
+        assert "tst" not in cli("report", "--no-texts", "--format", format).out

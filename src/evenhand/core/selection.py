@@ -8,6 +8,8 @@ from evenhand.core.text import caseless, counted, listed, shorten
 
 Where = Mapping[str, Any]
 """For each column, the value or values that a row must have to be kept."""
+OTHER_VALUES_KEPT = "The rows with the other values are kept."
+"""How the note on a value of `where` that no row has ends."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,8 +21,11 @@ class Selection:
         source_rows: How many the source has.
         matching_rows: How many of those meet `where`.
         where: The values that were allowed in each column.
-        units: How many independent units were drawn, or None if there was no `sample`.
+        units: How many independent units were drawn, whole or in part, or None if there was no `sample`.
         matching_units: How many they were drawn from.
+        large_units: How many of those were so large that they were drawn case by case.
+        large_unit_cases: How many cases the large units have.
+        large_unit_cases_drawn: How many of those cases were drawn.
         seed: The seed of the draw.
         verdicts_where: The values that were allowed in each column of a file of recorded verdicts.
         drawn_from: A hash of all the rows that a `sample` was drawn from, in any order.
@@ -32,6 +37,9 @@ class Selection:
     where: dict[str, list[str]] = field(default_factory=dict)
     units: int | None = None
     matching_units: int | None = None
+    large_units: int = 0
+    large_unit_cases: int = 0
+    large_unit_cases_drawn: int = 0
     seed: int | None = None
     verdicts_where: dict[str, list[str]] = field(default_factory=dict)
     drawn_from: str | None = field(default=None, repr=False, compare=False)
@@ -72,7 +80,14 @@ class Selection:
         if not self.is_sample:
             return f"This covers {source}, as the sample has room for all {units}."
         drawn = f"{self.units:,} of {units} ({counted(self.rows, 'row')})"
-        return f"This is a random sample of {drawn}, drawn with seed {self.seed} from {source}."
+        sentence = f"This is a random sample of {drawn}, drawn with seed {self.seed} from {source}."
+        if not self.large_units:
+            return sentence
+        were = "was" if self.large_units == 1 else "were"
+        return (
+            f"{sentence} {counted(self.large_units, 'unit')} far larger than the usual one {were} drawn case by case: "
+            f"{self.large_unit_cases_drawn:,} of {self.large_unit_cases:,} cases."
+        )
 
 
 @dataclass(frozen=True, slots=True)

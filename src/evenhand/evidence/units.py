@@ -98,6 +98,10 @@ class Units:
         """Merge the units of the rows that share a link. `links` has a number for each row, and 0 is no link."""
         return Units(_joined(self.keys, links), self._bases)
 
+    def divided(self, keys: Digests) -> "Units":
+        """Return smaller groups of the same rows. `keys` has a number for each row, which is equal within a group."""
+        return Units(keys, self._bases)
+
     def held_by_test(self) -> NDArray[np.bool_]:
         """Return, for each row, whether it is in one unit with all the other checks of its test."""
         return np.asarray(self._bases == _Basis.TEST)

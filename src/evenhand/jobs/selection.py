@@ -11,6 +11,7 @@ import numpy as np
 
 from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.selection import Selection, Where
 from evenhand.core.text import as_text, caseless, fingerprint, listed
 from evenhand.data.case import Case
@@ -21,8 +22,10 @@ from evenhand.data.files import ReadOptions, Row, Rows, Source
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.files.conditions import AllowedValues, MatchingRows, conditions_beside, conditions_on, matching_rows
 from evenhand.data.files.rows import FILE
-from evenhand.evidence.units import Digests, UnitFinder, digest
+from evenhand.evidence.units import UnitFinder, digest
+from evenhand.jobs.large_units import LARGE_UNIT, CaseFinder, in_large_units, where_one_each
 from evenhand.jobs.lifecycle import report_selection
+from evenhand.llm.gateway.current import open_run
 
 RowsWithCases = Iterable[tuple[Row, Sequence[Case]]]
 _WAYS_TO_PAIR = (pairing.by_id_and_input, pairing.by_question, pairing.by_script)
@@ -31,6 +34,11 @@ _WAYS_TO_PAIR = (pairing.by_id_and_input, pairing.by_question, pairing.by_script
 def seeded(reading: ReadOptions, seed: int) -> ReadOptions:
     """Return a job's options for reading, with the job's own seed as that of any `sample`."""
     return reading | {"_seed": seed}
+
+
+def gated(reading: ReadOptions, *, has_bar: bool) -> ReadOptions:
+    """Return the options of a job that may have a bar, which must not be met because a value of `where` is mistyped."""
+    return reading | {"_is_gate": True} if has_bar else reading
 
 
 class SelectedCases(Cases):
@@ -65,7 +73,8 @@ class SelectedCases(Cases):
         if selection.is_partial:
             self.name = f"{self.name} (the rows selected)"
             conditions = sorted((caseless(name), sorted(map(caseless, own))) for name, own in selection.where.items())
-            self.selection_key = fingerprint(conditions, selection.units, selection.seed)
+            size = [selection.units, selection.large_unit_cases_drawn] if selection.large_units else selection.units
+            self.selection_key = fingerprint(conditions, size, selection.seed)
 
     def models_before_selection(self) -> list[str]:
         """Return the models that the user meant, in the source's order, or none if every row is read.
@@ -143,7 +152,11 @@ def _matching(rows: Rows, where: Where, reading: ReadOptions) -> MatchingRows:
     size = reading.get("sample")
     if size is not None and size < 1:
         raise InputError(f"{option('sample')} is how many independent units to draw, so it cannot be {size}.")
-    return matching_rows(rows, where)
+    run = open_run()
+    is_gate = reading.get("_is_gate", False) or any(each.info.kind == "tests" for each in (run.lineage if run else ()))
+    matching = matching_rows(rows, where, needs_every_value=is_gate)
+    warn_all(matching.notes)
+    return matching
 
 
 def _selected(
@@ -159,12 +172,8 @@ def _selected(
         verdicts_where={name: AllowedValues.of(name, values).names for name, values in on_verdicts.items()},
     )
     if size is not None:
-        population = _Population(rows, cases)
-        places = population.draw(size, seed)
+        places, selection = _Population(rows, cases).draw(size, seed, selection)
         rows = replace(rows, keeps=lambda row: row.place in places)
-        units = len(population.units)
-        selection = replace(selection, rows=len(places), units=min(size, units), matching_units=units, seed=seed)
-        selection = replace(selection, drawn_from=population.digest)
     report_selection(selection)
     return rows, selection
 
@@ -182,34 +191,57 @@ class _Population:
         self._pairing_keys = [array("q") for _ in _WAYS_TO_PAIR]
         self._shared_rows = array("q")
         self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
+        case_finder = CaseFinder(has_labels=self._has_labels)
         file_numbers = {name: number for number, name in enumerate(self._files)}
         total = digest(as_text(self._columns))
         for position, (row, own) in enumerate(cases, start=1):
             file, number = row.place
-            total += self._content(row)
+            content = self._content(row)
+            total += content
             for case in own or [Case()]:
                 self._file_numbers.append(file_numbers[file])
                 self._row_numbers.append(number)
                 self._shared_rows.append(position if len(own) > 1 else 0)
                 self._add(self._without_position(case, row))
+                case_finder.add(case, content)
         self.digest = f"{total % 2**64:016x}"
         """A hash of all the rows. It is a sum, so that their order does not count."""
 
         # A row is drawn whole, and so are the rows that a comparison would put side by side.
-        units = self._finder.units().joined(np.array(self._shared_rows))
-        for keys in self._pairing_keys:
-            units = units.joined(_where_one_each(np.array(keys), np.array(self._models)))
-        self.units, self._unit_numbers = np.unique(units.keys, return_inverse=True)
+        links = [np.array(self._shared_rows)]
+        links += [where_one_each(np.array(keys), np.array(self._models)) for keys in self._pairing_keys]
+        units = self._finder.units()
+        for each in links:
+            units = units.joined(each)
+        self._units = self._lots = units.keys
+        """A lot is what is drawn as one: a whole unit, or a case of a large one."""
+        self._is_large = np.zeros(len(self._units), dtype=bool)
+        if np.bincount(units.numbers(), minlength=1).max() > LARGE_UNIT:
+            case_keys = case_finder.cases(units, links)
+            self._is_large = in_large_units(self._units, case_keys)
+            self._lots = np.where(self._is_large, case_keys, self._units)
 
-    def draw(self, size: int, seed: int) -> set[RowLocation]:
-        """Return the places of the rows of the units that come first in a random order.
+    def draw(self, size: int, seed: int, selection: Selection) -> tuple[set[RowLocation], Selection]:
+        """Return the places of the rows of the lots that come first in a random order, and `selection` with its counts.
 
-        A unit's place in that order is a hash of the seed and its own key. So it follows neither the rows' order nor
-        the other units, and a larger sample holds a smaller one.
+        A lot's place in that order is a hash of the seed and its own key. So every row has the same chance, and a
+        larger sample holds a smaller one.
         """
-        tickets = np.fromiter((digest(f"{seed} {key}") for key in self.units), np.int64, len(self.units))
-        drawn = np.flatnonzero(np.isin(self._unit_numbers, np.argsort(tickets)[:size]))
-        return {(self._files[self._file_numbers[index]], self._row_numbers[index]) for index in drawn}
+        lots, numbers = np.unique(self._lots, return_inverse=True)
+        tickets = np.fromiter((digest(f"{seed} {key}") for key in lots), np.int64, len(lots))
+        drawn = np.isin(numbers, np.argsort(tickets)[:size])
+        places = {(self._files[self._file_numbers[index]], self._row_numbers[index]) for index in np.flatnonzero(drawn)}
+        return places, replace(
+            selection,
+            rows=len(places),
+            units=len(np.unique(self._units[drawn])),
+            matching_units=len(np.unique(self._units)),
+            large_units=len(np.unique(self._units[self._is_large])),
+            large_unit_cases=len(np.unique(self._lots[self._is_large])),
+            large_unit_cases_drawn=len(np.unique(self._lots[self._is_large & drawn])),
+            seed=seed,
+            drawn_from=self.digest,
+        )
 
     def _add(self, case: Case) -> None:
         self._finder.add(case)
@@ -233,12 +265,3 @@ class _Population:
         content = self._content(row)
         self._copies[content] += 1
         return replace(case, id=f"{content} {self._copies[content]}")
-
-
-def _where_one_each(keys: Digests, models: Digests) -> Digests:
-    """Return the keys that several models share, each on one case, with 0 for any other."""
-    if not keys.any():
-        return keys
-    _, numbers, cases = np.unique(keys, return_inverse=True, return_counts=True)
-    distinct_models = np.bincount(np.unique(np.stack([numbers, models]), axis=1)[0])
-    return np.where(((cases > 1) & (cases == distinct_models))[numbers], keys, 0)

@@ -13,7 +13,7 @@ from typing import Any
 from evenhand.core.advice import as_typed, option
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.selection import Where, conditions_text
+from evenhand.core.selection import OTHER_VALUES_KEPT, Where, conditions_text
 from evenhand.core.text import caseless, listed, shorten
 from evenhand.data.files.cells import cell_text, scalar_in, value_names
 from evenhand.data.files.columns import fold_name
@@ -90,18 +90,22 @@ class _Condition:
         self.found |= found
         return bool(found)
 
-    def check_found(self, table: Rows) -> None:
-        """Raise `InputError` for a value that no row has, as it is probably mistyped."""
+    def check_found(self, table: Rows, *, needs_every_value: bool) -> list[str]:
+        """Return a note for each value that no row has. Raise `InputError` if that is all of them, or one is needed."""
+        start = f"{table.name}: {option('where')}:"
         if self.is_path and set(self.seen) <= {""}:
-            raise InputError(f"{table.name}: {option('where')}: the path {self.column!r} matches nothing.")
-        if absent := [name for name in self.allowed.names if name not in self.found]:
+            raise InputError(f"{start} the path {self.column!r} matches nothing.")
+        absent = [f"{start} {self._no_row_has(name)}" for name in self.allowed.names if name not in self.found]
+        if absent and (needs_every_value or not self.found):
             values = (f"{name!r} ({count:,})" for name, count in self.seen.most_common())
-            value = shorten(absent[0], 60)
-            guess = "".join(f" Did you mean {each!r}?" for each in get_close_matches(value, list(self.seen), n=1))
-            raise InputError(
-                f"{table.name}: {option('where')}: no row's {self.column} is {value!r}.{guess} "
-                f"Its values are {listed(values, 12, 80)}."
-            )
+            why = " A job that can pass or fail needs a row for each value." if self.found else ""
+            raise InputError(f"{absent[0]} Its values are {listed(values, 12, 80)}.{why}")
+        return [f"{each} {OTHER_VALUES_KEPT}" for each in absent]
+
+    def _no_row_has(self, name: str) -> str:
+        value = shorten(name, 60)
+        guess = "".join(f" Did you mean {each!r}?" for each in get_close_matches(value, list(self.seen), n=1))
+        return f"no row's {self.column} is {value!r}.{guess}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,21 +117,24 @@ class MatchingRows:
         where: The values that were allowed, under the table's own name for each column.
         count: How many rows meet them.
         source_count: How many rows there are in all.
+        notes: A note for each allowed value that no row has.
     """
 
     rows: Rows
     where: dict[str, list[str]]
     count: int
     source_count: int
+    notes: list[str]
 
 
-def matching_rows(table: Rows, where: Where) -> MatchingRows:
+def matching_rows(table: Rows, where: Where, *, needs_every_value: bool = False) -> MatchingRows:
     """Read a table through, and return the rows that meet every condition.
 
     A row of which nothing can be read may be one of them, so it is kept, to be refused or to count against coverage.
 
     Raises:
-        InputError: If there is no such column, no row has one of the values, or no row meets all the conditions.
+        InputError: If there is no such column, or no row meets all the conditions. With `needs_every_value`, also if
+            no row has one of the values.
     """
     conditions = _conditions(table, where)
     allowed = {each.column: each.allowed.names for each in conditions}
@@ -141,8 +148,7 @@ def matching_rows(table: Rows, where: Where) -> MatchingRows:
         else:
             verdicts = [condition.see(row) for condition in conditions]
             matched += all(verdicts)
-    for condition in conditions:
-        condition.check_found(table)
+    notes = [note for each in conditions for note in each.check_found(table, needs_every_value=needs_every_value)]
     if conditions and not matched:
         raise InputError(f"{table.name}: no row meets every {option('where')} condition: {conditions_text(allowed)}.")
 
@@ -150,7 +156,7 @@ def matching_rows(table: Rows, where: Where) -> MatchingRows:
         return row.is_unreadable or all(each.allowed.found_in(each.read(row)) for each in conditions)
 
     rows = replace(table, keeps=keeps) if conditions else table
-    return MatchingRows(rows=rows, where=allowed, count=matched + unreadable, source_count=source_count)
+    return MatchingRows(rows=rows, where=allowed, count=matched + unreadable, source_count=source_count, notes=notes)
 
 
 def conditions_on(table: Rows, where: Where) -> Where:

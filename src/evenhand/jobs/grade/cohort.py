@@ -13,6 +13,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
+from evenhand.core.selection import OTHER_VALUES_KEPT
 from evenhand.core.text import counted, listed, shorten
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column, slice_facets, slicer_for
@@ -258,7 +259,7 @@ class Grades(Evaluation):
             figures = replace(figures, conclusion="Every conversation of this job has been deleted.")
         slices = _slices_by_columns(remaining, columns, min_coverage)
         # The values that chose the rows may be a deleted conversation's own, such as its id.
-        notes = tuple(note for note in self.notes if note != str(self.selection))
+        notes = tuple(note for note in self.notes if note != str(self.selection) and OTHER_VALUES_KEPT not in note)
         selection = self.selection and replace(self.selection, where={}, drawn_from=None)
         kept = replace(figures, notes=notes, usage=self.usage, selection=selection)
         return replace(kept, slices=slices, deleted=self.deleted + deleted)

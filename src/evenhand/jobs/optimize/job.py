@@ -32,7 +32,7 @@ from evenhand.jobs.optimize.requests import RequestSpec
 from evenhand.jobs.optimize.result import HeldOutExample, MetricGain, Optimization, ProgramT, PromptChange
 from evenhand.jobs.optimize.search import Reserve, Search, SearchStopped
 from evenhand.jobs.optimize.trials import Trial, run_trial
-from evenhand.jobs.selection import seeded, whole
+from evenhand.jobs.selection import gated, seeded, whole
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.judging.judges.silence import SAID_NOTHING
@@ -201,7 +201,8 @@ async def prepare_job(
         examples = demo_examples
     else:
         source = () if training_data is None else training_data
-        examples = await prepare_examples(source, "training_data", program, metrics, seeded(reading, optimizer.seed))
+        own = gated(seeded(reading, optimizer.seed), has_bar=True)
+        examples = await prepare_examples(source, "training_data", program, metrics, own)
 
     all_examples = [*examples, *(demo_examples or ())]
     if isinstance(holdout, int | float):

@@ -118,7 +118,7 @@ class LoadedSuite:
         on_changes = fail_on_regression or baseline is not None or gate.max_drop is not None or gate.pass_rate == 0
         options: dict[str, Any]
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
-        options |= {"where": where, "sample": sample, "seed": seed}
+        options |= {"where": where, "sample": sample, "seed": seed, "_is_gate": True}
         # The mean of some of the cases would look like drift in the history of them all.
         own_name = None if where or sample is not None else self.name
         options["name"] = (current_run().name or own_name) if name is None else name

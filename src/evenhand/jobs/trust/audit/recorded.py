@@ -162,9 +162,10 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale) -> None:
 def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_RoundKey, _RecordedRound]:
     rounds: dict[_RoundKey, _RecordedRound] = {}
     first_unknown_id = ""
-    rows = matching_rows(table, conditions_on(table, where)).rows
+    matching = matching_rows(table, conditions_on(table, where))
+    warn_all(matching.notes)
     respelt = _respelt_ids(table, {row.text("id") or "" for row in table}, cases)
-    for row in rows:
+    for row in matching.rows:
         case_id, judge = row.text("id"), row.text("judge")
         if not case_id:
             raise row.error("it has no id.")

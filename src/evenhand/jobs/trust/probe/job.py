@@ -21,7 +21,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.units import UnitFinder, Units
 from evenhand.jobs.labels.sampling import has_outputs
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.selection import SelectedCases, seeded
+from evenhand.jobs.selection import SelectedCases, gated, seeded
 from evenhand.jobs.trust.probe.effects import ProbedCase, measure_effects
 from evenhand.jobs.trust.probe.probes import PROBES, apply_probe
 from evenhand.jobs.trust.probe.result import Probing
@@ -109,7 +109,7 @@ async def aprobe_judge(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
-    reading = seeded(reading, seed)
+    reading = gated(seeded(reading, seed), has_bar=fail_on_weakness)
     pairs = metric is None
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     if criteria is not None and not pairs:
