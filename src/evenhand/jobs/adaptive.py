@@ -1,11 +1,14 @@
 """Drawing cases at random, more at each look, until the whole and each slice are settled."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import ceil
+from operator import or_
 
+from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import SliceKey, Slicer
@@ -13,6 +16,7 @@ from evenhand.evidence.boundaries import nominal_levels
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.observations import SliceOrWhole
 from evenhand.evidence.units import name_units
+from evenhand.jobs.large_units import why_no_early_stop
 from evenhand.jobs.on_disk import DiskList
 
 LOOKS = 10
@@ -49,9 +53,9 @@ class DrawnCase:
 class StoppingRule:
     """Draws whole units at random, more at each look. Each iteration gives the cases that are new at one look.
 
-    Unless `adaptive`, one look sees them all. Once the whole is settled, only the slices that are not get more cases,
-    and those do not count toward the whole. So every part's sample is a random one of that part. A higher `power` keeps
-    more of the 5% for the last looks. `cases` is read several times, and not kept.
+    Unless `adaptive`, or if a unit is large, one look sees them all. Once the whole is settled, only the slices that
+    are not get more cases, and those do not count toward the whole. So every part's sample is a random one of that
+    part. A higher `power` keeps more of the 5% for the last looks. `cases` is read several times, and not kept.
     """
 
     def __init__(
@@ -67,6 +71,9 @@ class StoppingRule:
             DrawnCase(place, units[names[place]], tuple(slicer.keys(case))) for place, case in enumerate(cases)
         ]
         self._drawn: list[DrawnCase] = []
+        if adaptive and (why := _why_all_are_needed(cases, self._waiting)):
+            warn_all([why])
+            adaptive = False
         self._sizes = _sizes(len(order)) if adaptive else [len(order)]
         self._fractions = tuple(size / len(order) for size in self._sizes)
         self._last_look: dict[SliceOrWhole, int] = {part: 0 for each in self._waiting for part in (None, *each.slices)}
@@ -106,6 +113,22 @@ class StoppingRule:
     def sample(self) -> AdaptiveSample:
         overall = sum(bool(self.parts_of(each.unit, ())) for each in self._drawn)
         return AdaptiveSample(overall, len(self._drawn) - overall, len(self._drawn) + len(self._waiting))
+
+
+def _why_all_are_needed(cases: Iterable[Case], placed: Iterable[DrawnCase]) -> str | None:
+    """Return why the job cannot stop early, if a unit is large in the whole or in a slice, for any one model."""
+    sizes: defaultdict[SliceOrWhole, defaultdict[str | None, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
+    for case, each in zip(cases, placed, strict=True):
+        for part in (None, *each.slices):
+            sizes[part][case.model][each.unit] += 1
+    for by_model in sizes.values():
+        for_any_model = reduce(or_, by_model.values())  # One model may have a large unit and no other.
+        if len(for_any_model) <= FEWEST:  # Such a part is drawn in full anyway.
+            continue
+        for by_unit in (for_any_model, *by_model.values()):
+            if why := why_no_early_stop(list(by_unit.values())):
+                return why
+    return None
 
 
 def _sizes(count: int) -> list[int]:
