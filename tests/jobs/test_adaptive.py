@@ -1,9 +1,8 @@
-"""No job stops early while a unit far larger than the usual one could still overturn its verdict."""
+"""No job stops early while units larger than the usual one could still overturn its verdict."""
 
 import pytest
 
 from evenhand import compare_targets, rank_models, score_file
-from evenhand.core.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.core.errors.EvenhandWarning")
 
@@ -46,7 +45,7 @@ def test_a_unit_may_be_large_for_only_one_slice_or_model(column):
     others = [row | {"id": f"{row['id']} {n}"} for row in answers(copies=0, **{column: "y"}) for n in range(4)]
     by = column if column == "topic" else None
     result = score_file(answers(**{column: "x"}) + others, "exact_match", adaptive=True, fail_under=0.5, by=by)
-    assert result.adaptive.cases == 540 and says_why(result)
+    assert sum(row["id"].startswith("r") and " " not in row["id"] for row in result.results()) == 140
 
 
 @pytest.mark.parametrize("bar", [{}, {"max_drop": 0.05}, {"fail_on_regression": True}])
@@ -65,23 +64,23 @@ def test_a_large_unit_that_the_baseline_lacks_counts_against_coverage():
 
 def test_a_ranking_is_the_whole_files():
     early, whole = (rank_models(two_models(copies=150), later, adaptive=each) for each in (True, False))
-    assert (early.win_rates, early.conclusion) == (whole.win_rates, whole.conclusion)
-    assert early.adaptive == {"still_running": ["old", "new"], "round_robin_comparisons": early.total_comparisons}
-    assert says_why(early) and not says_why(whole)
+    assert early.win_rates == whole.win_rates and early.best_model == "old"
 
 
-@pytest.mark.parametrize("adaptive", [True, False])
-def test_a_ranking_that_cannot_stop_early_keeps_the_limit_on_pairs(adaptive, monkeypatch):
-    monkeypatch.setattr("evenhand.jobs.rank.job.MAX_PAIRS", 100)
-    with pytest.raises(InputError, match=r"140 pairs, over the limit of 100\. Use fewer .* cannot stop early"):
-        rank_models(two_models(), later, adaptive=adaptive)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_units_that_are_somewhat_large_are_not_missed(seed):
+    def rows(usual, hot, **columns):
+        repeated = [{"input": f"Hot {n}", "prompt_id": f"{seed} {n // 8}", "output": hot} for n in range(120)]
+        more = [row | {"id": f"hot {n}", "expected": "b"} | columns for n, row in enumerate(repeated)]
+        return answers(usual, copies=0, **columns) + more
+
+    both = rows("a", "b", model="old") + rows("b", "a", model="new")
+    assert not score_file(rows("b", "a"), "exact_match", adaptive=True, fail_under=0.5).passed
+    assert not compare_targets(both, metrics="exact_match", adaptive=True, max_drop=0.05, seed=seed).passed
+    assert rank_models(both, later, adaptive=True, seed=seed).best_model == "old"
 
 
-@pytest.mark.parametrize(("copies", "stops"), [(10, True), (11, False)])
-def test_a_unit_of_ten_times_the_usual_size_is_not_large(copies, stops):
-    scores = score_file(answers(copies=copies), "exact_match", adaptive=True, fail_under=0.3)
-    comparison = compare_targets(two_models(copies), metrics="exact_match", adaptive=True)
-    ranking = rank_models(two_models(copies), later, adaptive=True)
-    judged = [scores.adaptive.cases, comparison.adaptive.cases, ranking.total_comparisons // 2]
-    assert [count < 100 + copies for count in judged] == [stops] * 3
-    assert [says_why(each) for each in (scores, comparison, ranking)] == [not stops] * 3
+def test_one_repeated_question_in_a_large_file_only_delays_the_stop():
+    rows = [{"input": f"Q{max(n, 3)}", "id": n, "output": "b", "expected": "b"} for n in range(2000)]
+    result = score_file(rows, "exact_match", adaptive=True, fail_under=0.5)
+    assert 20 * 4**2 <= result.adaptive.cases < 500 and not says_why(result)

@@ -60,10 +60,11 @@ class Race:
                     return
                 yield from ((prompt, pair) for pair in pairs)
 
-    def record(self, shares: Iterable[tuple[Match, float | None]]) -> None:
+    def record(self, shares: Iterable[tuple[Match, float | None]], weight: float = 1) -> None:
         """Settle the bets on a prompt, or on several that count as one, from the first model's share of each pair.
 
-        A pair that is unscored goes against whoever bets on it.
+        A pair that is unscored goes against whoever bets on it. `weight` is the number of these prompts, as a share
+        of the most that count as one anywhere. It scales the stakes, because a win rate counts every prompt alike.
         """
         won, unknown, played = np.zeros((3, len(self._log_wealth)))
         for pair, share in shares:
@@ -74,7 +75,7 @@ class Race:
             else:
                 won[both] += share, 1 - share
         margins = (won / played.clip(1))[:, None] - (won + unknown) / played.clip(1)
-        self._log_wealth += np.log1p((margins * np.outer(played > 0, played > 0))[..., None] * _STAKES)
+        self._log_wealth += np.log1p((margins * np.outer(played > 0, played > 0))[..., None] * _STAKES * weight)
         wealth = np.exp(self._log_wealth[np.ix_(self.running, self.running)].clip(max=50)).mean(axis=2)
         against = dict(zip(self.running, wealth.max(axis=0), strict=True))
         last = min(against, key=against.__getitem__)

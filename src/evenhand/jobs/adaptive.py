@@ -8,6 +8,7 @@ from functools import reduce
 from math import ceil
 from operator import or_
 
+from evenhand.core.advice import option
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
@@ -16,7 +17,6 @@ from evenhand.evidence.boundaries import nominal_levels
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.observations import SliceOrWhole
 from evenhand.evidence.units import name_units
-from evenhand.jobs.large_units import why_no_early_stop
 from evenhand.jobs.on_disk import DiskList
 
 LOOKS = 10
@@ -53,9 +53,9 @@ class DrawnCase:
 class StoppingRule:
     """Draws whole units at random, more at each look. Each iteration gives the cases that are new at one look.
 
-    Unless `adaptive`, or if a unit is large, one look sees them all. Once the whole is settled, only the slices that
-    are not get more cases, and those do not count toward the whole. So every part's sample is a random one of that
-    part. A higher `power` keeps more of the 5% for the last looks. `cases` is read several times, and not kept.
+    Unless `adaptive`, one look sees them all. Once the whole is settled, only the slices that are not get more cases,
+    and those do not count toward the whole. So every part's sample is a random one of that part. A higher `power` keeps
+    more of the 5% for the last looks. `cases` is read several times, and not kept.
     """
 
     def __init__(
@@ -71,8 +71,10 @@ class StoppingRule:
             DrawnCase(place, units[names[place]], tuple(slicer.keys(case))) for place, case in enumerate(cases)
         ]
         self._drawn: list[DrawnCase] = []
-        if adaptive and (why := _why_all_are_needed(cases, self._waiting)):
-            warn_all([why])
+        self._fewest = _fewest_units(cases, self._waiting) if adaptive else {}
+        if FEWEST < len(order) <= self._fewest.get(None, 0):
+            why = "Some units, such as a repeated question, have so many cases that they could overturn a verdict."
+            warn_all([f"{option('adaptive')} cannot stop early here. {why} To judge fewer, give {option('sample')}."])
             adaptive = False
         self._sizes = _sizes(len(order)) if adaptive else [len(order)]
         self._fractions = tuple(size / len(order) for size in self._sizes)
@@ -104,7 +106,7 @@ class StoppingRule:
         """Stop drawing for these parts, if they have enough units."""
         units_in_parts = {(each.unit, part) for each in self._drawn for part in self.parts_of(each.unit, each.slices)}
         seen = Counter(part for _, part in units_in_parts)
-        done = {part for part in self._last_look if part in settled and seen[part] >= FEWEST}
+        done = {part for part in self._last_look if part in settled and seen[part] >= self._fewest.get(part, 0)}
         # While every slice goes on, so does the whole, at no further cost.
         stops = None in done and (len(done) > 1 or len(self._last_look) == 1)
         self._unsettled = self._last_look.keys() - (done if stops else ())
@@ -115,20 +117,22 @@ class StoppingRule:
         return AdaptiveSample(overall, len(self._drawn) - overall, len(self._drawn) + len(self._waiting))
 
 
-def _why_all_are_needed(cases: Iterable[Case], placed: Iterable[DrawnCase]) -> str | None:
-    """Return why the job cannot stop early, if a unit is large in the whole or in a slice, for any one model."""
+def _fewest_units(cases: Iterable[Case], placed: Iterable[DrawnCase]) -> dict[SliceOrWhole, float]:
+    """Return how many units must be drawn before the whole, or each slice, can be settled.
+
+    A few large units may hold many of the rows, and those drawn so far say nothing of them. So the more the largest
+    outweighs the average, for any one model, the more units are needed.
+    """
     sizes: defaultdict[SliceOrWhole, defaultdict[str | None, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
     for case, each in zip(cases, placed, strict=True):
         for part in (None, *each.slices):
             sizes[part][case.model][each.unit] += 1
-    for by_model in sizes.values():
+    fewest = {}
+    for part, by_model in sizes.items():
         for_any_model = reduce(or_, by_model.values())  # One model may have a large unit and no other.
-        if len(for_any_model) <= FEWEST:  # Such a part is drawn in full anyway.
-            continue
-        for by_unit in (for_any_model, *by_model.values()):
-            if why := why_no_early_stop(list(by_unit.values())):
-                return why
-    return None
+        ratio = max(max(each.values()) * len(each) / each.total() for each in (for_any_model, *by_model.values()))
+        fewest[part] = FEWEST * ratio**2
+    return fewest
 
 
 def _sizes(count: int) -> list[int]:

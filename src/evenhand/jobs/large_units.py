@@ -1,4 +1,4 @@
-"""Units that are too large for a sample, or a job that stops early, to draw whole.
+"""The cases of a unit that is too large for a sample to draw whole.
 
 A question that is a quarter of the traffic would be in a sample all or not at all, and neither is like the source.
 """
@@ -7,9 +7,8 @@ from array import array
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from evenhand.core.advice import option
 from evenhand.data.case import Case
 from evenhand.evidence.units import Digests, Units, digest
 
@@ -60,27 +59,7 @@ def in_large_units(units: Digests, cases: Digests) -> NDArray[np.bool_]:
     """Return, for each row, whether its unit is large. The arguments have each row's unit and case."""
     numbers = np.unique(units, return_inverse=True)[1]
     sizes = np.bincount(numbers[np.unique(cases, return_index=True)[1]])
-    return _are_large(sizes)[numbers]
-
-
-def why_no_early_stop(sizes: list[int]) -> str | None:
-    """Return why no verdict can rest on only some of the units with so many cases each, or None if one can.
-
-    The units drawn so far say nothing of a large one that is still to come. Drawing it case by case would not help,
-    as the tests at each look need units that are independent and whole.
-    """
-    if not sizes or not _are_large(sizes).any():
-        return None
-    return (
-        f"{option('adaptive')} cannot stop early here. One independent unit, such as a repeated question, has "
-        f"{max(sizes):,} cases where the usual one has {np.median(sizes):g}, so it could overturn an early verdict. "
-        f"To judge fewer cases, give {option('sample')}."
-    )
-
-
-def _are_large(sizes: ArrayLike) -> NDArray[np.bool_]:
-    counts = np.asarray(sizes)
-    return np.asarray(counts > LARGE_UNIT * np.median(counts))
+    return np.asarray(sizes > LARGE_UNIT * np.median(sizes))[numbers]
 
 
 def where_one_each(keys: Digests, owners: Digests) -> Digests:

@@ -26,7 +26,7 @@ from evenhand.jobs.rank.analysis import analyse_pairs, check_options, with_unusa
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.prompt_units import PromptUnits, first_value
 from evenhand.jobs.rank.result import PairwiseAnalysisResult, RaceSummary
-from evenhand.jobs.rank.schedules import compare_pairs, run_race, why_no_race
+from evenhand.jobs.rank.schedules import compare_pairs, run_race
 from evenhand.jobs.selection import seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.resuming import validate_resume
@@ -104,13 +104,11 @@ async def arank_models(
         if not reading.get("skip_invalid"):
             runner.check_images([resolve_judge(judge)])
         answers = await runner.answers()
-    is_too_many = answers.pair_count > MAX_PAIRS
-    no_race = why_no_race(answers) if adaptive or is_too_many else None
-    if is_too_many and (no_race or not adaptive):
-        advice = f"Use {option('adaptive')}, or fewer prompts or models."
-        if no_race:
-            advice = f"Use fewer prompts or models. {no_race}"
-        raise InputError(f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. {advice}")
+    if answers.pair_count > MAX_PAIRS and not adaptive:
+        raise InputError(
+            f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
+            f"Use {option('adaptive')}, or fewer prompts or models."
+        )
     label_shares = None if labels is None else pair_labels(labels, answers, JudgedQuestion.of(None, criteria))
 
     run = current_run()
@@ -124,10 +122,7 @@ async def arank_models(
 
     recording = run.record(PairwiseAnalysisResult.kind)
     context = AnalysisContext(min_coverage=run.settings.min_coverage, seed=seed, progress=run.progress)
-    if no_race:
-        warn_all([no_race])
-        context = replace(context, still_running=answers.models)
-    if adaptive and not no_race:
+    if adaptive:
         race = await run_race(answers, resolved_judge, recording, criteria, seed)
         pairs = race.pairs
         context = replace(context, still_running=race.still_running, level=LEVEL_AFTER)

@@ -10,7 +10,6 @@ from evenhand.core.outcomes import Planned, without_planned
 from evenhand.data.case import Case, Pair
 from evenhand.evidence.sequential import Match, Race
 from evenhand.jobs.answers import ModelAnswers
-from evenhand.jobs.large_units import why_no_early_stop
 from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.results.pairs import ComparedPair
@@ -50,11 +49,6 @@ class _ScheduledMatch:
     answers: Mapping[str, Case]
 
 
-def why_no_race(answers: ModelAnswers) -> str | None:
-    """Return why a race, in which every unit weighs the same, could name another leader than all the pairs would."""
-    return why_no_early_stop([len(unit) for unit in _units(answers)])
-
-
 async def run_race(
     answers: ModelAnswers, judge: Judge, recording: EvaluationRecorder, criteria: str | None, seed: int
 ) -> RaceOutcome:
@@ -82,22 +76,22 @@ async def run_race(
         compared.extend(without_planned(outcomes))
         return [None if isinstance(outcome, Planned) else outcome.comparison.share for outcome in outcomes]
 
-    all_units = _units(answers)
-    waiting = iter(random.Random(seed).sample(all_units, len(all_units)))
+    all_units = _shuffled_units(answers, seed)
+    waiting, largest = iter(all_units), max(map(len, all_units))
     while not race.settled and (units := list(islice(waiting, race.prompts_at_once))):
         current_run().progress.label = f"Judging {len(race.running)} of {len(models)} models"
         matches_by_unit = [schedule(unit) for unit in units]
         shares = iter(await play([match for matches in matches_by_unit for match in matches]))
-        for matches in matches_by_unit:
-            race.record([(match.models, next(shares)) for match in matches])
+        for unit, matches in zip(units, matches_by_unit, strict=True):
+            race.record([(match.models, next(shares)) for match in matches], len(unit) / largest)
     await play([_ScheduledMatch(numbers, started_prompts[prompt]) for prompt, numbers in race.fill()])
     return RaceOutcome(pairs=compared, still_running=[models[number] for number in race.running])
 
 
-def _units(answers: ModelAnswers) -> list[list[Mapping[str, Case]]]:
-    """Group the prompts into independent units."""
+def _shuffled_units(answers: ModelAnswers, seed: int) -> list[list[Mapping[str, Case]]]:
+    """Group the prompts into independent units, and return those in random order."""
     units: defaultdict[int, list[Mapping[str, Case]]] = defaultdict(list)
     number_of = PromptUnits(answers.prompts).number_of
     for prompt, by_model in sorted(answers.by_prompt.items()):
         units[number_of[prompt]].append(by_model)
-    return list(units.values())
+    return random.Random(seed).sample(list(units.values()), len(units))
