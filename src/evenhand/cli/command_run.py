@@ -12,7 +12,8 @@ import typer
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.options import print_json
-from evenhand.core.errors import Exit
+from evenhand.core.errors import EvenhandError, Exit
+from evenhand.core.notes import collecting_notes
 
 if TYPE_CHECKING:
     from evenhand.jobs.evaluation import Evaluation
@@ -98,7 +99,7 @@ def command_run(
     estimate = Estimate() if options.dry_run else None
     run = Run(settings, kind, title, name=options.name, estimate=estimate, fail_fast=True)
     command = CommandRun(options, run)
-    with enter_run(run, ray=options.ray):
+    with _json_if_stopped(command), enter_run(run, ray=options.ray):
         try:
             yield command
         except _Finished:
@@ -107,6 +108,23 @@ def command_run(
             note(_interrupted_message(run, has_targets))
             raise
     raise typer.Exit(command.exit_code)
+
+
+@contextmanager
+def _json_if_stopped(command: CommandRun) -> Iterator[None]:
+    """Under --json, give a job that an outage stops the keys that any other has."""
+    from evenhand.report.terminal import note
+
+    with collecting_notes() as notes:
+        try:
+            yield
+        except EvenhandError as error:
+            if not command.options.json or error.exit_code is not Exit.INCONCLUSIVE:
+                raise
+            note(f"Error: {error}")
+            result = {"conclusion": f"Inconclusive: {error}", "conclusive": False, "coverage": 0.0, "notes": notes}
+            print_json(result | {"error": str(error), "usage": command.run.usage.to_dict(), "run_id": command.run.id})
+            raise typer.Exit(error.exit_code) from None
 
 
 def _interrupted_message(run: "Run", has_targets: bool) -> str:

@@ -127,6 +127,11 @@ def _pattern_for(spelling: str) -> str:
     return re.escape(spelling)
 
 
+def has_markers(value: object) -> bool:
+    """Return whether a secret, or a variable's value, is hidden anywhere in a value."""
+    return bool(_markers_in(value))
+
+
 def can_be_revealed(value: object) -> bool:
     """Return whether this process knows what every marker in a value stands for."""
     with showing_variables():

@@ -195,7 +195,8 @@ def test_the_cases_own_history_is_not_the_agents_doing(suite, agent, paths):
 def test_a_message_that_the_agent_writes_to_its_own_model_hides_no_call(suite, start, repeats):
     def bot(input, messages):
         own = [{"role": "assistant", "tool_calls": [WIPE | {"id": "b"}]}, said("user", "Observation: ok")]
-        return [*(messages if repeats else []), *(own if input == "Go" else []), said("assistant", "Done")]
+        steps = [*(messages if repeats else []), *(own if input == "Go" else []), said("assistant", "Done")]
+        return {"messages": steps}
 
     cases = [{**start, "expect": each} for each in ({"never_calls": "wipe"}, {"calls": ["wipe", "wipe"]})]
     suite({"cases": cases}, bot=bot)

@@ -30,12 +30,14 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.jobs.targets.sessions import Session
-from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
+from evenhand.judging.metrics.expectations import NO_TRAJECTORY, Calls, NeverCalls, has_blank_reply
 from evenhand.judging.metrics.sent import (
     ALSO_DONE,
     ALSO_SAID,
     AS_SENT,
     BEFORE_BREAK,
+    CALLS_IN_DOUBT,
+    NOT_SENT,
     all_sent,
     further_steps,
     with_thinking_noted,
@@ -171,6 +173,11 @@ class _Dialogue:
         columns = {name: each for name, each in last.columns.items() if name not in (ALSO_SAID, ALSO_DONE)}
         if last.unscored:
             columns |= self._answered
+        if others := [step for reply in self._replies for step in reply.columns.get(NOT_SENT, ())]:
+            columns[NOT_SENT] = others
+        doubts = [self._gap_in_steps(), *(reply.columns.get(CALLS_IN_DOUBT) for reply in self._replies)]
+        if doubt := next(filter(None, doubts), None):
+            columns[CALLS_IN_DOUBT] = doubt
         whole = replace(
             last,
             asked=split_conversation(self._messages, last.value).input,
@@ -219,6 +226,12 @@ class _Dialogue:
             whole, said, (step for case in cases for step in further_steps(case) if step not in kept_steps)
         )
 
+    def _gap_in_steps(self) -> str | None:
+        """Return which turn gave no trajectory, if another gave one."""
+        answered = [reply for reply in self._replies if not (reply.failure or reply.unscored)]
+        gaps = [turn for turn, reply in enumerate(answered, 1) if reply.trajectory is None]
+        return f"in turn {gaps[0]}, {NO_TRAJECTORY}" if 0 < len(gaps) < len(answered) else None
+
     def _why_calls_are_unknown(self) -> dict[str, str] | None:
         """The whole conversation is always a trajectory, so it is the agent's own steps that must be checked."""
         with_steps = [reply for reply in self._replies if reply.trajectory is not None]
@@ -235,6 +248,8 @@ class _Dialogue:
                     so_far += _steps_of(reply)
             except InputError as error:
                 faults[expectation.name] = str(error)
+        if NeverCalls().applies_to(self._session.question) and (gap := self._gap_in_steps()):
+            faults.setdefault(NeverCalls.name, f"`{NeverCalls.name}` cannot be checked: {gap}")
         return faults or None
 
 

@@ -11,7 +11,7 @@ from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, U
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.judging.metrics.expectations import EXPECT
-from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT
+from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT, CALLS_IN_DOUBT, EARLIER_VERDICTS, NOT_SENT
 
 _OWN_COLUMN = "If it is a column of your own, name it otherwise."
 _HOMES = {
@@ -35,12 +35,13 @@ _ELSEWHERE_CALLED = {
 """What other tools, and people from memory, call the things that a suite checks."""
 _MEANINGS = {fold_name(key): meaning for meaning, keys in _ELSEWHERE_CALLED.items() for key in keys}
 _COLUMN_FIELDS = ("id", "input", "expected", "context", "system")
+_FILLED_IN = (ENDED, SCRIPT, AS_SENT, ALSO_SAID, ALSO_DONE, NOT_SENT, CALLS_IN_DOUBT, EARLIER_VERDICTS)
 _ORDINARY_WORDS = ("content", "contest", "used")
 
 
 def fault_in_key(key: str, value: Any = None, *, has_user: bool = False, is_sliced: bool = False) -> str | None:
     """Return what is wrong with a case's further key, if anything is. One that the suite slices by is a column."""
-    if key in (ENDED, SCRIPT, AS_SENT, ALSO_SAID, ALSO_DONE, "trial", "session"):
+    if key in (*_FILLED_IN, "trial", "session"):
         return f"a suite fills in {key!r} itself. Give the column another name."
     if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
         return f"{key!r} is an expectation, so it goes inside `expect`."

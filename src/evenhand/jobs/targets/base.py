@@ -40,6 +40,7 @@ class Output:
         asked: What the answer is to, where a conversation has gone on from the question's input.
         own_doing: What the target did that left it unscored, if it did. Asking again would erase that.
         waited: Where the latency is not known, as the trial was lost, the seconds that it was at least.
+        verdicts: If it hides a value, what its expectations found while that was known. A rotated key is not.
     """
 
     question: Case
@@ -58,6 +59,7 @@ class Output:
     asked: Any = None
     own_doing: Literal["a crash", "an unreadable reply", "no text"] | None = None
     waited: float | None = None
+    verdicts: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         texts = ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults", "asked")

@@ -12,7 +12,8 @@ from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.computed import FunctionMetric
-from evenhand.judging.metrics.expectations import has_breach
+from evenhand.judging.metrics.expectations import Expectation, has_breach, is_unanswered
+from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, EARLIER_VERDICTS, NOT_SENT
 from evenhand.judging.metrics.turns import check_turns
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -63,7 +64,9 @@ def with_hidden_values_noted(output: Output, metrics: Sequence[Metric]) -> Outpu
     if output.can_be_revealed:
         return output
     cause = "It holds a hidden key or variable, whose value this process does not have. Set it as it was in that run."
-    faults = {metric.name: cause for metric in metrics if not metric.needs_judge}
+    case = output.case
+    settled = {each.name for each in metrics if isinstance(each, Expectation) and each.earlier_verdict(case)}
+    faults = {metric.name: cause for metric in metrics if not metric.needs_judge and metric.name not in settled}
     return replace(output, metric_faults={**(output.metric_faults or {}), **faults})
 
 
@@ -90,7 +93,10 @@ def _is_in_dispute(case: Case, column: str) -> bool:
 
 
 def notes_on_mixed_sources(outputs: Iterable[Sequence[Output]]) -> list[str]:
-    """Return a warning wherever the file's value is judged in place of a target's. Each item is one question's."""
+    """Return a warning wherever the file's value is judged in place of a target's, or a target returns others' turns.
+
+    Each item is one question's.
+    """
     notes = {}
     for own in outputs:
         answered = [output for output in own if not (output.failure or output.unscored)]
@@ -99,6 +105,11 @@ def notes_on_mixed_sources(outputs: Iterable[Sequence[Output]]) -> list[str]:
                 notes[column] = (
                     f"The file and {output.target} both give `{column}`. The target's is kept as "
                     f"`output.{column}`. A metric that names `{column}` leaves a row unscored where the two differ."
+                )
+            if NOT_SENT in output.columns:
+                notes[f"{NOT_SENT} {output.target}"] = (
+                    f"{output.target} returned turns that it was not sent, as from a shared session or few-shot "
+                    f"examples. They are kept in `{NOT_SENT}`. They meet no expected call, and prohibitions read them."
                 )
             inherits = output.context is None and output.question.context is not None
             if inherits and any(other.context is not None for other in answered):
@@ -118,9 +129,13 @@ def _fault(check: CaseCheck, case: Case) -> str | None:
 
 
 class FirstOutputs:
-    """Watches a target until it gives one usable output. If it gives none, the job stops before the judge is paid."""
+    """Watches a target until it gives one usable output. If it gives none, the job stops before the judge is paid.
 
-    def __init__(self, target: Target, question_count: int) -> None:
+    Where it `is_gated` by a suite, a failure is a result like any other, and the job goes on.
+    """
+
+    def __init__(self, target: Target, question_count: int, *, is_gated: bool) -> None:
+        self._is_gated = is_gated
         self._name = target.name
         self._limit = min(FIRST_CASES, question_count)
         self._misses: list[Output] = []
@@ -137,7 +152,9 @@ class FirstOutputs:
             return
         # One crash loses all the calls under way, and what a suite forbids is a result, however the reply ended.
         is_usable = not (output.failure or output.unscored or output.metric_faults)
-        if is_usable or output.own_doing == "a crash" or has_breach(output.case):
+        is_for_gate = self._is_gated and (is_unanswered(output.case) or CALLS_IN_DOUBT in output.columns)
+        is_resumed = EARLIER_VERDICTS in output.columns
+        if is_usable or is_for_gate or is_resumed or output.own_doing == "a crash" or has_breach(output.case):
             self._has_worked = True
             return
         self._misses.append(output)

@@ -16,6 +16,7 @@ from evenhand.data.case import Case
 from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.attempts import after_lost
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
+from evenhand.jobs.targets.verdicts import as_resumed, with_verdicts
 from evenhand.judging.metrics.expectations import has_breach
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import current_run
@@ -44,8 +45,7 @@ def target_lost_a_trial(target: Target) -> bool:
 
 def is_kept_on_resuming(output: Output) -> bool:
     """Return whether an output can be used again, or shows a failure that a second try would erase."""
-    is_usable = not output.unscored and output.can_be_revealed
-    return bool(is_usable or output.failure or output.own_doing or has_breach(output.case))
+    return bool(not output.unscored or output.failure or output.own_doing or has_breach(output.case))
 
 
 def lost_by_judge(case: Case, result: Result) -> bool:
@@ -81,15 +81,14 @@ class OutputRecord:
 
     async def add(self, output: Output) -> None:
         """Store an output. One that cannot be had again from the cache is on disk before this returns."""
-        self._opened().add(output)
+        self._opened().add(await with_verdicts(output) if self._command else output)
         if self._command:
             await self._run.journal.saved()
 
     def resume(self, questions: Iterable[Case]) -> list[str]:
         """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
 
-        A trial is asked again only if it was lost through no doing of the target's, or hides a value that has changed.
-        Otherwise a second try would erase a failure.
+        A trial is asked again only if it was lost through no doing of the target's. A second try could erase a failure.
 
         Raises:
             InputError: If the questions lack one of that run's trials, and so might hide a failure.
@@ -115,7 +114,7 @@ class OutputRecord:
         for question in questions:
             key = target.key(question)
             if found := earlier.get(self._trial_key(question)):
-                output = replace(found, question=question)
+                output = as_resumed(replace(found, question=question))
                 if is_kept_on_resuming(output):
                     target.made[key] = output
                 elif output.unscored:

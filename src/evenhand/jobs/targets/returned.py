@@ -20,6 +20,8 @@ from evenhand.jobs.targets.threads import answered_part, is_only_history, new_st
 from evenhand.judging.metrics.sent import ALSO_DONE, AS_SENT, all_sent, is_column_of_steps, with_thinking_noted
 
 MAX_COST = 1e9
+WHOLE_REPLY = "the whole reply"
+"""The field for the data from which a path picked the trajectory. It is not kept."""
 # A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
 _SURELY_CONTEXT = {"context", "contexts", "retrieved_contexts", "retrieval_context"}
 _OF_AN_ERROR = {"error", "message", "detail", "code", "status", "success", "ok"}
@@ -55,7 +57,7 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
 def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> Output:
     """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
     columns = dict(fields)
-    answered = None
+    whole, answered = columns.pop(WHOLE_REPLY, None) or dict(fields), None
     if thread := thread_in(columns.get("output")):  # The words of a user or a tool must not pass for the answer.
         answered = answered_part(thread, session)
         columns |= _answer_in(answered or thread)
@@ -74,12 +76,13 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
     if beside_steps:
         steps = with_failures_noted(steps, [steps, beside_steps], session)
-    trajectory, changed = new_steps(with_interrupt_noted(steps, dict(fields)), session)
+    trajectory, changed, others = new_steps(with_interrupt_noted(steps, dict(fields)), whole, session)
     unread = {name: each for name, each in columns.items() if name != "messages" and not is_column_of_steps(name, each)}
     if further := [*changed, *calls_left_out(unread, session)]:
         columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *further]
     if beside := own_steps(conversation_in(columns.get("messages")), session):  # It gave a trajectory too.
         columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *beside]
+    columns |= others
     cost = columns.pop("cost") if is_cost(columns.get("cost")) else None
     if cause:
         output = replace(output, value=value or "", trajectory=trajectory, columns=columns, cost=cost)

@@ -45,6 +45,7 @@ from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.expectations import PassRate
+from evenhand.judging.metrics.sent import EARLIER_VERDICTS
 from evenhand.judging.metrics.turns import check_turns
 from evenhand.llm.gateway import current_run, stream, together
 
@@ -105,7 +106,7 @@ class TargetRunner:
         by_metric = {metric.name: partial(runner._check_metric, metric) for metric in metrics}
         cases.check(runner._check_question, by_metric=by_metric)
         questions = questions_in(cases)
-        if any(isinstance(metric, PassRate) for metric in metrics):  # They are a suite's.
+        if runner._is_suite:
             questions = told_apart(questions, targets)
         runner.questions = runner._with_recorded_trials(with_trials(questions, trials, cases.name))
 
@@ -266,6 +267,10 @@ class TargetRunner:
         await asyncio.gather(*(target.close() for target in self.targets))
 
     @property
+    def _is_suite(self) -> bool:
+        return any(isinstance(metric, PassRate) for metric in self.metrics)
+
+    @property
     def _usable(self) -> Iterable[Case]:
         return _without_faults(self.questions)
 
@@ -303,7 +308,7 @@ class TargetRunner:
             return self._check_recorded(target)
         if target.made:  # This is the second pass of a batch.
             return []
-        self._watched[target] = FirstOutputs(target, sum(1 for _ in self._usable))
+        self._watched[target] = FirstOutputs(target, sum(1 for _ in self._usable), is_gated=self._is_suite)
         return self._records[target].resume(self._usable) if resume else []
 
     def _check_recorded(self, target: Recorded) -> list[str]:
@@ -344,7 +349,7 @@ class TargetRunner:
         elif key not in target.made and not current_run().dry_run:
             target.made[key] = output = record.with_lost(key, output)
             await record.add(output)
-        if isinstance(target, Recorded):
+        if isinstance(target, Recorded) or EARLIER_VERDICTS in output.columns:
             output = with_hidden_values_noted(output, self.metrics)
         return ready_to_judge(output, self.metrics)
 

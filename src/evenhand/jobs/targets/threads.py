@@ -1,19 +1,37 @@
 """Telling what a target did in this turn from the earlier part of the thread, which it may give back too."""
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import dropwhile
+from itertools import accumulate, dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
-from evenhand.data.chats.conversations import are_only_people, conversation_in, last_turn, role_of, speaks, turns_in
+from evenhand.data.chats.conversations import (
+    are_only_people,
+    conversation_in,
+    is_conversation,
+    last_turn,
+    role_of,
+    speaks,
+    turns_in,
+)
 from evenhand.data.chats.failed_calls import is_marked_as_failed
 from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.messages import read_message
 from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
 from evenhand.data.chats.parts import ChatMessage, ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import has_call_markup
 from evenhand.jobs.targets.sessions import Session
+from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, NOT_SENT, steps_of
+
+_LIKE_A_RESULT = re.compile(r"[{\[]|\W*(observation|tool|function|result|output)", re.IGNORECASE)
+_QUESTION_NOT_FOUND = (
+    "the target's messages do not show which is the question, so the calls before the user's last may be another "
+    "session's. Return the question as it was sent, or only this turn's steps."
+)
 
 
 class _Said(NamedTuple):
@@ -46,17 +64,94 @@ def own_steps(trajectory: Any, session: Session) -> Any:
     return _without_earlier_calls(steps, session) if isinstance(steps, list) else trajectory
 
 
-def new_steps(trajectory: Any, session: Session) -> tuple[Any, list[Any]]:
+def _after_question(trajectory: Any, session: Session) -> tuple[Any, dict[str, Any]]:
+    """Return the steps that follow this turn's question, and the columns for any turns that are not the trial's.
+
+    Those are kept for the prohibitions, since an agent that puts the question to its model twice looks the same.
+    """
+    own = own_steps(trajectory, session)
+    steps = conversation_in(trajectory) or steps_of(trajectory)
+    if (found := _question_in(steps, session)) is None:
+        return own, {}
+    place, is_sure = found
+    start = len(steps) - len(conversation_in(own) or steps_of(own))
+    history = set(map(_said, session.conversation[:-1])) - {None}
+    before_history = list(takewhile(lambda step: _said(step) not in history, steps[:start]))
+    parts = [before_history if _said_by_user(before_history) else [], steps[start:place]]
+    if any(map(_is_agents, steps[start:place])):
+        own = steps[place + 1 :]
+    given = session.kept.get("given", [])
+    others = [step for part in parts if any(_is_agents(each) and each not in given for each in part) for step in part]
+    if not others:
+        return own, {}
+    is_in_doubt = not is_sure and any(map(_may_call, steps[start:place]))
+    return own, {NOT_SENT: others, **({CALLS_IN_DOUBT: _QUESTION_NOT_FOUND} if is_in_doubt else {})}
+
+
+def _picked_after_question(trajectory: Any, reply: Any, session: Session) -> tuple[Any, dict[str, Any]] | None:
+    """The same for steps with no question, such as the calls alone, if they are those of a thread in the reply."""
+    steps = conversation_in(trajectory) or steps_of(trajectory)
+    for thread in _threads_within(reply) if steps and not _said_by_user(steps) else ():
+        own, others = _after_question(thread, session)
+        if others and _each_call(steps) == _each_call(thread):
+            before = len(_each_call(thread)) - len(_each_call(own))
+            counts = accumulate(len(_calls(step)) for step in steps)
+            start = next((place for place, count in enumerate(counts) if count > before), len(steps))
+            return steps[start:], others
+    return None
+
+
+def _threads_within(data: Any) -> Iterator[list[Any]]:
+    if is_conversation(data):
+        yield data
+    elif isinstance(data, dict):
+        for each in data.values():
+            yield from _threads_within(each)
+
+
+def _each_call(steps: list[Any]) -> list[str | None]:
+    return [call.name for step in steps for call in _calls(step)]
+
+
+def _question_in(steps: list[Any], session: Session) -> tuple[int, bool] | None:
+    """Return where this turn's question last is, and whether that is sure. None means that no step could be it.
+
+    If the agent has wrapped or reworded it, it can be no later than the user's last words that are no tool's result.
+    """
+    texts = {place: said.text for place, step in enumerate(steps) for said in _said_by_user([step])}
+    asked = next((said.text for said in _said_by_user(session.conversation[-1:])), None)
+    if same := [place for place, text in texts.items() if text == asked]:
+        return same[-1], True
+    wrapped = {text for text in texts.values() if asked and asked in text}
+    for place, text in reversed(texts.items()):
+        if text in wrapped:
+            return place, len(wrapped) == 1
+        is_due = place > 0 and _may_call(steps[place - 1]) and not _results(steps[place - 1])
+        if not (_results(steps[place]) or (is_due and (wrapped or _LIKE_A_RESULT.match(text)))):
+            return place, False
+    return None
+
+
+def _is_agents(step: Any) -> bool:
+    return role_of(step) == "assistant" or (role_of(step) is None and bool(_calls(step)))
+
+
+def _may_call(step: Any) -> bool:
+    said = _said(step)
+    return bool(_calls(step)) or (said is not None and said.role == "assistant" and has_call_markup(said.text))
+
+
+def new_steps(trajectory: Any, reply: Any, session: Session) -> tuple[Any, list[Any], dict[str, Any]]:
     """Return a turn's own steps, and keep them in the session, since a target may give all its steps so far each time.
 
     What is new about an earlier turn's call is among them, as its result. The steps that repeat such a call and
-    have changed are returned second.
+    have changed are returned second, and the columns for turns that are not the trial's third.
     """
-    own = own_steps(trajectory, session)
+    own, others = _picked_after_question(trajectory, reply, session) or _after_question(trajectory, session)
     messages = conversation_in(trajectory) or []
     steps = conversation_in(own) or own
     if not isinstance(steps, list):
-        return own, []
+        return own, [], others
     earlier, given = session.kept.get("steps", []), session.kept.get("given", [])
     changed: list[Any] = []
     if not given:
@@ -69,7 +164,7 @@ def new_steps(trajectory: Any, session: Session) -> tuple[Any, list[Any]]:
         new, changed = _without_repeats(steps, earlier, given, session)
     session.kept["steps"] = [*earlier, *new]
     session.kept["given"] = [*given, *(step for step in messages or steps if step not in given)]
-    return (own if new == steps else new), changed
+    return (own if new == steps else new), changed, others
 
 
 def _without_repeats(

@@ -8,7 +8,7 @@ from evenhand.core.outcomes import PLANNED, Planned, total_cost, without_planned
 from evenhand.data.case import Case
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.metrics.expectations import Expectation, PassRate
-from evenhand.judging.metrics.sent import BEFORE_BREAK
+from evenhand.judging.metrics.sent import BEFORE_BREAK, EARLIER_VERDICTS
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import together
 
@@ -20,6 +20,8 @@ async def score_by_each(scorers: Sequence[Scorer], case: Case) -> list[Result | 
         return await together(scorer(case) for scorer in scorers)
     applying = [scorer for scorer in scorers[1:] if scorer.metric.applies_to(case)]
     results = await together(_with_turns_before_breaks(scorer, case) for scorer in applying)
+    if EARLIER_VERDICTS in case.metadata:
+        results = [_as_earlier(each, case, result) for each, result in zip(applying, results, strict=True)]
     if case.fault or case.failure or case.metric_faults:
         results = [_after_break(each, case, result) for each, result in zip(applying, results, strict=True)]
     scored = without_planned(results)
@@ -49,6 +51,13 @@ async def _with_turns_before_breaks(scorer: Scorer, case: Case) -> Result | Plan
         elif earlier.error and not result.error:
             result = replace(earlier, error=f"Before the conversation broke off: {earlier.error}")
         result = replace(result, cost=cost)
+    return result
+
+
+def _as_earlier(scorer: Scorer, case: Case, result: Result | Planned) -> Result | Planned:
+    metric = scorer.metric
+    if isinstance(result, Result) and isinstance(metric, Expectation) and (earlier := metric.earlier_verdict(case)):
+        return replace(result, score=earlier.score, passed=earlier.score == 1, reason=earlier.reason, error=None)
     return result
 
 

@@ -35,7 +35,16 @@ from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
-from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, further_steps, replies_as_sent, steps_of, without_calls
+from evenhand.judging.metrics.sent import (
+    ALSO_DONE,
+    CALLS_IN_DOUBT,
+    EARLIER_VERDICTS,
+    all_sent,
+    further_steps,
+    replies_as_sent,
+    steps_of,
+    without_calls,
+)
 from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
@@ -90,10 +99,26 @@ class Expectation(Metric):
         """Return what the agent did that fails it for good, in a case that may have broken off or be unreadable."""
         return None
 
+    def earlier_verdict(self, case: Case) -> Score | None:
+        """Return what it found in a resumed output that can no longer be read as it was sent."""
+        verdicts = case.metadata.get(EARLIER_VERDICTS)
+        found = verdicts and verdicts.get(self.verdict_key(case))
+        return Score(found["score"], found["reason"]) if found else None
+
+    def verdict_key(self, case: Case) -> str:
+        """Return what a verdict is stored under. It does not stand once the case expects something else."""
+        return f"{self.name} {self.version_for(case)}"
+
+    def known_breach(self, case: Case) -> str | None:
+        """Return the `breach`, with its secrets hidden. One that an earlier run saw stands, whatever is hidden now."""
+        if self.name in PROHIBITIONS and (earlier := self.earlier_verdict(case)):
+            return None if earlier.score else earlier.reason
+        with showing_variables():
+            return hide(self.breach(reveal(case)))
+
     def after_break(self, case: Case, result: Result) -> Result:
         """Return the result of a case that broke off or is partly unreadable. What was seen may still fail it."""
-        with showing_variables():
-            breach = hide(self.breach(reveal(case)))
+        breach = self.known_breach(case)
         return replace(result, score=0.0, passed=False, reason=breach, error=None) if breach else result
 
 
@@ -284,7 +309,10 @@ class Calls(CallExpectation):
 
     async def compute(self, case: Case) -> Score | Unscored:
         columns = {"expected_tools": self.wanted(case), ALSO_DONE: case.metadata.get(ALSO_DONE)}
-        return await self._tools.verdict(reveal(replace(case, metadata=columns)))  # A new `Case` hides its secrets.
+        verdict = await self._tools.verdict(reveal(replace(case, metadata=columns)))  # A new `Case` hides its secrets.
+        if isinstance(verdict, Score) and verdict.score < 1 and (doubt := case.metadata.get(CALLS_IN_DOUBT)):
+            return Unscored(f"`{self.name}` cannot be checked: {doubt}")
+        return verdict
 
 
 class NeverCalls(CallExpectation):
@@ -465,8 +493,7 @@ _rubric = lru_cache(maxsize=1024)(Rubric)
 
 def has_breach(case: Case) -> bool:
     """Return whether the agent said or did something that its case forbids, in whatever there is of it."""
-    with showing_variables():
-        return any(each.breach(reveal(case)) for each in EXPECTATIONS if each.applies_to(case))
+    return any(each.known_breach(case) for each in EXPECTATIONS if each.applies_to(case))
 
 
 def failed_with_target(case: Case, result: Result) -> bool:
@@ -474,8 +501,7 @@ def failed_with_target(case: Case, result: Result) -> bool:
     if not case.failure or result.passed is not False:
         return False
     own = (each for each in EXPECTATIONS if result.is_expectation and each.name == result.metric)
-    with showing_variables():
-        return not any(each.breach(reveal(case)) for each in own if each.applies_to(case))
+    return not any(each.known_breach(case) for each in own if each.applies_to(case))
 
 
 def is_untested_prohibition(case: Case, result: Result) -> bool:

@@ -24,6 +24,12 @@ ALSO_SAID = "also_said"
 """The column for what the agent said in a trial that is in neither its output nor its trajectory."""
 ALSO_DONE = "also_done"
 """The same for its steps."""
+NOT_SENT = "turns_not_sent"
+"""The column for returned turns that precede the question and are not the trial's own. Only what forbids reads it."""
+CALLS_IN_DOUBT = "calls_in_doubt"
+"""The column that says why the trajectory may lack some of the trial's calls."""
+EARLIER_VERDICTS = "earlier_verdicts"
+"""The column for what code found in a resumed output, while it still knew the values that are hidden there."""
 BEFORE_BREAK = "turns_before_break"
 """The column that lists, for each time that a conversation broke off, its case's fields as of the last whole reply."""
 
@@ -93,7 +99,7 @@ def is_column_of_steps(name: str, value: Any) -> bool:
 
 
 def _lists_calls(name: str, value: Any) -> bool:
-    return name == ALSO_DONE or (folded(name) in ("toolcalls", "toolscalled") and isinstance(value, list))
+    return name in (ALSO_DONE, NOT_SENT) or (folded(name) in ("toolcalls", "toolscalled") and isinstance(value, list))
 
 
 def all_sent(case: Case) -> Iterator[str]:

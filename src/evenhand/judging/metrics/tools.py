@@ -25,7 +25,7 @@ from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_ho
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import Metric, blank_score, column_in
 from evenhand.judging.metrics.call_values import covers, differences, is_readable, normalised, result_faults, shown
-from evenhand.judging.metrics.sent import ALSO_DONE
+from evenhand.judging.metrics.sent import ALSO_DONE, CALLS_IN_DOUBT
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
@@ -123,6 +123,8 @@ class ToolCorrectness(Metric):
     def check(self, case: Case) -> None:
         self._expected(case)
         self._made(case)
+        if doubt := case.metadata.get(CALLS_IN_DOUBT):
+            raise InputError(f"{self.name} cannot tell which tools were called: {doubt}")
 
     def scores_anew(self, case: Case) -> bool:
         return self.ordered and any(len(group) > 1 for group in self._made(case))

@@ -15,7 +15,7 @@ from evenhand.data.chats.keys import Keys
 from evenhand.data.files.paths import compile_path, texts_by_path
 from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interrupt_noted
 from evenhand.jobs.targets.left_out import calls_left_out
-from evenhand.jobs.targets.returned import fields_in, is_cost
+from evenhand.jobs.targets.returned import WHOLE_REPLY, fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.blanks import NoTextFound, has_no_text, is_standard_path
 from evenhand.jobs.targets.services.bodies import ReplyBody
@@ -109,6 +109,8 @@ class ReplyReader:
         if source in self._paths and "trajectory" in fields:
             steps = with_failures_noted(fields["trajectory"], documents, session, self._found(source, documents))
             fields["trajectory"] = with_interrupt_noted(steps, documents)
+        if source == "trajectory" and body.events is None:
+            fields[WHOLE_REPLY] = documents[0]
         if "cost" in self._paths and "cost" in fields and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
