@@ -25,6 +25,7 @@ BUILT_IN_CAUSES = {
 }
 """The causes that every analysis has, with their descriptions. Code tells the first two, with no call."""
 UNCLASSIFIED = "(not classified)"
+_LATER_RUN = "later run"
 
 Growth = Literal["grew", "fell", "unclear"]
 
@@ -44,6 +45,8 @@ class CaseCounts:
     """What `where` and `sample` kept, for each of the run's jobs that left rows out."""
     has_trials: bool = False
     """Whether cases were tried several times. Each trial is then counted."""
+    started: float | None = field(default=None, repr=False)
+    """When the run began. A job's result does not say."""
 
     def part_read(self, subject: str) -> str:
         """Return a sentence if the run had only some of its source's rows."""
@@ -184,7 +187,7 @@ class Causes(Evaluation):
         counts: How many of the run's cases failed, passed and were unscored, and how many failures have no cause.
         causes: Each `Cause`, the commonest first and "other" last. With `counts.unclassified`, they hold every failure.
         dropped: The causes that were about as common among passes. Their failures were classified again.
-        against: The `counts` of the earlier run, if there is one.
+        against: The `counts` of the run that it is held against, if there is one.
         grew: The names of the causes whose rate rose beyond chance.
         passes_drawn: How many passing cases were drawn, to check the causes on.
         passes_classified: How many of those could be classified.
@@ -223,6 +226,14 @@ class Causes(Evaluation):
     def grew(self) -> list[str]:
         return [cause.name for cause in self.causes if cause.change and cause.change.finding == "grew"]
 
+    @property
+    def _other(self) -> str:
+        """What to call the run that it is held against."""
+        ours, theirs = self.counts.started, self.against.started if self.against else None
+        if ours is None or theirs is None or ours == theirs:
+            return "other run"
+        return _LATER_RUN if theirs > ours else "earlier run"
+
     def _shares_covered(self) -> Iterator[tuple[float, str]]:
         """Yield the share of each part of the work that was done, with the same in words."""
         parts = [
@@ -230,7 +241,9 @@ class Causes(Evaluation):
             (self.passes_classified, self.passes_drawn, "passes were classified"),
         ]
         if self.against:
-            parts.append((self.against.classified, self.against.failed, "earlier failures were classified"))
+            parts.append(
+                (self.against.classified, self.against.failed, f"of the {self._other}'s failures were classified")
+            )
         for done, asked, words in parts:
             if asked:
                 yield done / asked, f"{done:,} of {asked:,} {words}"
@@ -257,10 +270,10 @@ class Causes(Evaluation):
         part = counts.part_read("The run")
         if not counts.failed:
             return f"{failed}, so there is nothing to explain. {part}".strip()
-        earlier_part = self.against.part_read("The earlier run") if self.against else ""
-        if part and earlier_part == counts.part_read("The earlier run"):
-            part, earlier_part = counts.part_read("Each run"), ""
-        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), part, earlier_part]))
+        other_part = self.against.part_read(f"The {self._other}") if self.against else ""
+        if part and other_part == counts.part_read(f"The {self._other}"):
+            part, other_part = counts.part_read("Each run"), ""
+        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), part, other_part]))
 
     def _commonest(self) -> str:
         named = [cause for cause in self.causes if cause.name != OTHER and cause.count]
@@ -281,12 +294,16 @@ class Causes(Evaluation):
     def _growth(self) -> str:
         if self.against is None:
             return ""
+        rise, none = '"{name}" grew from {theirs:.1%} to {ours:.1%} of all cases', "No cause is proved to have grown."
+        if self._other == _LATER_RUN:
+            rise = '"{name}" is {ours:.1%} of all cases, against {theirs:.1%} in the later run'
+            none = "No cause is proved to be commoner than in the later run."
         rises = [
-            f'"{cause.name}" grew from {cause.change.rate_before:.1%} to {cause.rate:.1%} of all cases'
+            rise.format(name=cause.name, ours=cause.rate, theirs=cause.change.rate_before)
             for cause in self.causes
             if cause.change and cause.change.finding == "grew"
         ]
-        return f"{listed(rises, 4, 120)}." if rises else "No cause is proved to have grown."
+        return f"{listed(rises, 4, 120)}." if rises else none
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each cause."""
@@ -342,11 +359,15 @@ class Causes(Evaluation):
 
     def _changes_table(self) -> Table:
         changed = [(cause, cause.change) for cause in self.causes if cause.change]
+        is_later = self._other == _LATER_RUN
+        headers = ["Later run", "This run"] if is_later else ["Before", "Now"]
+        words = {"grew": "higher", "fell": "lower"} if is_later else {}
         rows = [
-            [cause.name, f"{change.rate_before:.1%}", f"{cause.rate:.1%}", change.finding] for cause, change in changed
+            [cause.name, f"{change.rate_before:.1%}", f"{cause.rate:.1%}", words.get(change.finding, change.finding)]
+            for cause, change in changed
         ]
         tones = [{"grew": "bad", "fell": "good"}.get(change.finding, "plain") for _, change in changed]
-        return Table("As a share of all cases", ["Cause", "Before", "Now", "Finding"], rows, tones=tones)
+        return Table("As a share of all cases", ["Cause", *headers, "Finding"], rows, tones=tones)
 
     def _dropped_table(self) -> Table:
         rows = [[each.name, f"{each.among_failures:.0%}", f"{each.among_passes:.0%}"] for each in self.dropped]

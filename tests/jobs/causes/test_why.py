@@ -190,6 +190,21 @@ def test_a_blank_output_is_not_shown_as_its_question():
     assert [row[2] for row in found._examples_table().rows] == ["(none)"] * 2
 
 
+def test_a_later_run_is_not_called_earlier(cli, scored_run):
+    older = scored_run(rows_of((30, REFUSAL), (10, RIGHT)))
+    newer = scored_run(rows_of((2, REFUSAL), (38, RIGHT)), "--sample", "30")
+    shown = " ".join(cli("why", older, *JUDGE, "--against", newer).out.split())
+    assert "The later run had a sample" in shown and "75.0% of all cases, against" in shown
+    assert not any(word in shown for word in ("earlier", "grew", "Before"))
+
+
+def test_the_report_gives_no_coverage_that_could_be_taken_for_the_runs(cli, scored_run):
+    scored_run(rows_of((20, REFUSAL), (20, RIGHT)))
+    cli("why", *JUDGE)
+    shown = cli("report").out
+    assert "Causes" in shown and "Coverage" not in shown
+
+
 def test_runs_with_different_filters_are_refused_and_a_sample_is_said(cli, scored_run):
     rows = [row | {"topic": "ab"[row["id"] % 2]} for row in rows_of((20, REFUSAL), (20, RIGHT))]
     filtered = scored_run(rows, "--where", "topic=a")

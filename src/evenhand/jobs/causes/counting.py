@@ -111,6 +111,7 @@ def count_causes(
 def case_counts(run: RunSample) -> CaseCounts:
     return CaseCounts(
         run=run.name,
+        started=run.started,
         selections=run.selections,
         has_trials=run.has_trials,
         failed=len(run.failures),

@@ -204,7 +204,7 @@ def _read_runs(
     now = RunOutcomes.load(run, "the given result").of_target(target).on_metrics(metrics)
     before = now.baseline()
     if against is not None:
-        before = RunOutcomes.load(against, "the earlier result")
+        before = RunOutcomes.load(against, "the other result")
         before = before.of_target(target if before.targets else None)
         if against is run or before.name == now.name:
             raise InputError(f"{now.name} cannot be held against itself. Give an earlier run, from `evenhand runs`.")

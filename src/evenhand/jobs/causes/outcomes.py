@@ -63,6 +63,7 @@ class RunOutcomes:
     """The only metrics that count, if they are not all."""
     measured: Collection[str] = field(default=(), kw_only=True)
     """The metrics whose checks count even where a test only measured them."""
+    started: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def load(cls, given: RunLike | None, unnamed: str) -> "RunOutcomes":
@@ -81,7 +82,7 @@ class RunOutcomes:
         else:
             stored = given if isinstance(given, StoredRun) else StoredRun.load(run.settings, os.fspath(given))
         comparisons = [each for each in stored.evaluations if isinstance(each, TargetComparison)]
-        found = cls(stored.id, [*stored.scores, *comparisons])
+        found = cls(stored.id, [*stored.scores, *comparisons], started=stored.info.started)
         if not found.evaluations:
             raise InputError(_why_not(stored))
         if stored.info.status != "done" and stored.id != run.id:

@@ -44,6 +44,7 @@ class RunSample:
     """One run's failures, with some of its passes."""
 
     name: str
+    started: float | None
     selections: tuple[Selection, ...]
     failures: list[SampledCase]
     passes: list[SampledCase]
@@ -88,6 +89,7 @@ class RunSample:
         passes = [sampled for _, _, sampled in heapq.nlargest(max(FEWEST_PASSES, len(failures)), drawn)]
         return cls(
             name=run.name,
+            started=run.started,
             selections=run.selections,
             failures=failures,
             passes=passes,

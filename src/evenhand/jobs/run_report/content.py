@@ -15,6 +15,7 @@ from evenhand.core.settings import Settings
 from evenhand.core.text import counted, dollars
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.found_causes import Causes
 from evenhand.jobs.gate.baseline import Baseline
 from evenhand.jobs.gate.changes import BaselineChanges, GateVerdict
 from evenhand.jobs.gate.uses import BaselineUse
@@ -220,8 +221,10 @@ class Report:
         calls = f"{usage.calls:,}"
         if usage.cached:
             calls += f", and {usage.cached:,} cached"
+        # The coverage of causes is the share classified, which would be taken for the share that their run scored.
+        only_causes = {type(each) for each in self.run.evaluations} == {Causes}
         return {
-            "Coverage": format_figure(self.coverage, ".1%"),
+            **({} if only_causes else {"Coverage": format_figure(self.coverage, ".1%")}),
             "Spent": spent,
             "Calls": calls,
             "Started": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(info.started)),
