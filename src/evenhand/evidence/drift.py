@@ -14,7 +14,7 @@ mean back at that level.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
@@ -98,6 +98,7 @@ class Fall:
         ended: The first run that was back at the old level, or None if the fall still stands.
         before: The mean of the runs that it fell from.
         after: The mean of its own runs.
+        level: The runs that it fell from.
     """
 
     start: int
@@ -105,6 +106,7 @@ class Fall:
     ended: int | None
     before: float
     after: float
+    level: Sequence[int] = field(default=(), compare=False)
 
 
 def find_falls(means: Sequence[float], precisions: Sequence[Precision], rule: ChangeRule, tests: int = 1) -> list[Fall]:
@@ -133,6 +135,7 @@ def find_falls(means: Sequence[float], precisions: Sequence[Precision], rule: Ch
                 ended=None if recovery is None else int(since[recovery.start]),
                 before=series.select(level).mean,
                 after=series.select(since if recovery is None else since[: recovery.start]).mean,
+                level=level.tolist(),
             )
         )
         if recovery is None:

@@ -89,11 +89,11 @@ def _state(series: FollowedSeries) -> str:
     state = "in doubt" if series.doubt else _STATES[series.state]
     if fall := series.doubt.fall if series.doubt else next(reversed(series.standing), None):
         last = series.last_run_after(fall)
-        mark = next((mark for place, mark in series.marks.items() if place > last), None)
+        mark = next((mark for place, mark in series.changes.items() if place > last), None)
         return f"{state} before the {mark.kind}" if mark else state
     if series.state in ("steady", "changed"):
         marks = [
-            mark for place, mark in series.marks.items() if min(series.readings) < place <= series.stretches[-1][0]
+            mark for place, mark in series.changes.items() if min(series.readings) < place <= series.stretches[-1][0]
         ]
         return f"{state} since the {marks[-1].kind}" if marks else state
     return state

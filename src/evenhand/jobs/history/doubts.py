@@ -69,12 +69,13 @@ class DoubtSearch:
         if not (fall := find_early_fall(means, precisions, self.rule, self.tests)):
             return None
         units = sum(each.units for each in precisions[fall.start :])
-        return HistoryDoubt(fall=replace(fall, start=places[fall.start], raised=places[-1]), units=units, kind="early")
+        fall = replace(fall, start=places[fall.start], raised=places[-1], level=places[: fall.start])
+        return HistoryDoubt(fall=fall, units=units, kind="early")
 
     def _large_fall(self, earlier: Sequence[int], place: int, reading: MeanReading) -> HistoryDoubt | None:
         """Return a run's fall from the median of the earlier ones, if it is more than any gate passes as chance."""
         means, precisions = _evidence([*(self.readings[each] for each in earlier), reading])
-        fall = Fall(start=place, raised=place, ended=None, before=median(means[:-1]), after=means[-1])
+        fall = Fall(start=place, raised=place, ended=None, before=median(means[:-1]), after=means[-1], level=earlier)
         size = fall.before - fall.after
         # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt.
         is_large = reaches(size, LARGE_FALL) and place not in self.parts

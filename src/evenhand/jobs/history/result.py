@@ -29,6 +29,8 @@ from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
 
 MOST_DOUBTS_TOLD = 6
+ANOTHER_LEVEL = 0.1
+"""A run that is this far from an average, and beyond its own interval, was not at that level."""
 _ON = "On "
 _NOT_EXPECTED = ("retired", "filtered out", "occasional")
 
@@ -72,7 +74,7 @@ class HistoryRun:
 
     Attributes:
         id: The run's id.
-        started: When it began, in seconds since 1970.
+        started: When it began, in seconds since 1970. A run that fills an older gap has the time of that gap.
         conclusion: What it found, in a sentence.
         gap: Why it lacks some figures or all. It is None if it has them all.
         filter: The rows that its `where` kept, in words. It is None if it had no `where`.
@@ -108,7 +110,7 @@ class Drift:
         column: The column that was sliced by, or None for all the cases.
         value: The slice's value.
         before: The mean of the runs that it fell from.
-        after: The mean of the runs of the fall.
+        after: The mean of the runs that are shown as fallen.
         since: The id of the run at which it most likely began.
         raised: The id of the run after which the alarm was raised.
         ended: The id of the first run that was back at the old level, if there is one.
@@ -129,7 +131,7 @@ class Drift:
     @classmethod
     def of(cls, series: FollowedSeries, fall: Fall, runs: Sequence[RunReadings]) -> "Drift":
         last = [place for place in series.runs_of(fall) if place in series.counted][-1]
-        sentence = f"{shorten(series.key.name, 200)} {format_fall(fall.before, fall.after)}"
+        sentence = _fell(series, fall)
         if rows := runs[fall.start].row_filter.text:
             sentence += f" on {rows}"
         if series.readings[fall.raised].counted == "new":
@@ -142,7 +144,7 @@ class Drift:
             sentence += f". That alarm ended on {_day(runs[fall.ended])}, but the level is now in doubt"
         elif fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
-        elif mark := next((mark for place, mark in series.marks.items() if place > series.runs_of(fall)[-1]), None):
+        elif mark := next((mark for place, mark in series.changes.items() if place > series.runs_of(fall)[-1]), None):
             sentence += f", and had not come back when the {mark.kind}"
         elif not series.is_fallen(last, fall):
             mean = series.readings[last].mean.estimate
@@ -361,6 +363,18 @@ def _day(run: RunReadings) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(run.work.started))
 
 
+def _fell(series: FollowedSeries, fall: Fall) -> str:
+    """Return a clause on a fall. If the runs before it were at several levels, their average is called one."""
+    words = format_fall(fall.before, fall.after)
+    means = [series.readings[place].mean for place in fall.level if place in series.readings]
+    apart = [each for each in means if not each.low <= fall.before <= each.high]
+    if any(abs(each.estimate - fall.before) >= ANOTHER_LEVEL for each in apart):
+        estimates = [each.estimate for each in means]
+        words = words.replace(" to ", f" (runs at {min(estimates):.2f} to {max(estimates):.2f}) to ")
+        words = words.replace("from", "from an average of")
+    return f"{shorten(series.key.name, 200)} {words}"
+
+
 def _latest_mean(series: FollowedSeries, fall: Fall, newest: int) -> str:
     """Return a sentence on where a standing fall has got to, unless its own figure is that one run's."""
     places = series.runs_of(fall)
@@ -398,7 +412,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
         fall = doubt.fall
         is_newest = fall.raised == standing.place
         run = "the newest run" if is_newest else f"the run of {_day(runs[fall.start])}"
-        sentence = f"{shorten(each.key.name, 200)} {format_fall(fall.before, fall.after)}"
+        sentence = _fell(each, fall)
         if doubt.kind == "early" and is_newest:
             sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
         elif doubt.kind == "early":
@@ -410,7 +424,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
         else:
             sentence += f" in {run}, which is not yet beyond chance."
         last = each.last_run_after(fall)
-        if mark := next((mark for place, mark in each.marks.items() if last < place <= standing.place), None):
+        if mark := next((mark for place, mark in each.changes.items() if last < place <= standing.place), None):
             sentence += f" It had not come back when the {mark.kind}."
         elif not is_newest:
             sentence += " Later runs do not yet show that it is back."

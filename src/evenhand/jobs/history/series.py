@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from statistics import fmean
 from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
@@ -45,6 +47,7 @@ class FollowedSeries:
         readings: Its figure in each run that has one.
         with_gaps: Those, and its worst case in each run that scored too little of this slice.
         marks: The marks that it has, by the run that follows each.
+        turns: The marks that are only between filters that take turns.
         accepted: The runs at which a level that the user accepted begins.
         falls: Its falls, in order.
         stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
@@ -58,6 +61,7 @@ class FollowedSeries:
     readings: dict[int, MeanReading]
     with_gaps: dict[int, MeanReading]
     marks: dict[int, HistoryMark]
+    turns: frozenset[int] = frozenset()
     accepted: list[int]
     falls: list[Fall] = field(default_factory=list)
     stretches: list[list[int]] = field(default_factory=list)
@@ -75,6 +79,11 @@ class FollowedSeries:
     def standing(self) -> list[Fall]:
         """The falls that have neither ended nor been accepted. Only runs of its own setup can end one."""
         return [fall for fall in self.falls if fall.ended is None]
+
+    @property
+    def changes(self) -> dict[int, HistoryMark]:
+        """The marks at which one way of measuring gave way to another. Filters that take turns are both still run."""
+        return {place: mark for place, mark in self.marks.items() if place not in self.turns}
 
     @property
     def compared(self) -> int:
@@ -215,6 +224,7 @@ def _follow(
         readings=readings,
         with_gaps=with_gaps,
         marks={place: each.mark for place, each in measured.items() if each.mark},
+        turns=frozenset(_turns(measured)),
         accepted=accepted,
         stretches=stretches,
         counted=frozenset(evidence),
@@ -241,6 +251,18 @@ def _follow(
     return series
 
 
+def _turns(measured: Mapping[int, Measuring]) -> Iterator[int]:
+    """Yield each run that follows another filter's, if either filter has run between two runs of the other."""
+    filters = [(place, each.setup.row_filter) for place, each in measured.items()]
+    first = {row_filter: place for place, row_filter in reversed(filters)}
+    last = {row_filter: place for place, row_filter in filters}
+    so_far = {}
+    for (earlier, left), (place, entered) in pairwise(filters):
+        so_far[left] = earlier
+        if left != entered and (last[left] > place or so_far.get(entered, -1) > first[left]):
+            yield place
+
+
 def _hidden_by_unscored(
     series: FollowedSeries, runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
 ) -> HistoryDoubt | None:
@@ -252,10 +274,12 @@ def _hidden_by_unscored(
     at_worst = _follow(series.key, zeroed, runs, setups, rule, series.tests)
     for fall in at_worst.standing:  # With its unproved falls too, one steady history in twenty would be doubted.
         if any(readings[place].unscored for place in at_worst.runs_of(fall)):
-            return HistoryDoubt(fall=fall, units=zeroed[fall.raised].precision.units, kind="unscored")
+            return HistoryDoubt(
+                fall=replace(fall, level=()), units=zeroed[fall.raised].precision.units, kind="unscored"
+            )
     # A gap has no figure of its own to cast a doubt, so in the newest run its worst case does.
     if series.state == "gap" and (doubt := at_worst.doubt) and doubt.fall.raised == len(runs) - 1:
-        return replace(doubt, kind="unscored")
+        return replace(doubt, fall=replace(doubt.fall, level=()), kind="unscored")
     return None
 
 
@@ -311,10 +335,20 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
 def _falls_in(series: FollowedSeries, places: Sequence[int], rule: ChangeRule, tests: int) -> Iterator[Fall]:
     """Yield the falls among some runs, with their places in the whole history."""
     for fall in find_falls(*series.evidence(places), rule, tests):
-        yield Fall(
+        placed = Fall(
             start=places[fall.start],
             raised=places[fall.raised],
             ended=None if fall.ended is None else places[fall.ended],
             before=fall.before,
             after=fall.after,
+            level=[places[each] for each in fall.level],
         )
+        yield _at_mean_of_fallen(series, placed, places[fall.start : fall.ended])
+
+
+def _at_mean_of_fallen(series: FollowedSeries, fall: Fall, places: Sequence[int]) -> Fall:
+    """Return a fall with the mean of just the runs that are shown as fallen. A lower mean may rule out further ones."""
+    while (fallen := [place for place in places if series.is_fallen(place, fall)]) and len(fallen) < len(places):
+        means, precisions = series.evidence(fallen)
+        fall, places = replace(fall, after=fmean(means, [each.units for each in precisions])), fallen
+    return fall
