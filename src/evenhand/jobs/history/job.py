@@ -14,6 +14,7 @@ from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.changes import ChangeRule
+from evenhand.jobs.history.backfill import with_backfills_in_place
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
@@ -90,7 +91,7 @@ def history_of(
         runs: list[RunReadings] = []
         for work in _since(named, since):
             runs.append(read_work(store, work, runs, columns, spellings, rows))
-        runs = with_mixes(runs)
+        runs = with_mixes(with_backfills_in_place(store, runs))
         if rows == "new":
             _check_ids(runs)
         for place, (counted, beside) in enumerate(partly_new(runs, find_setups(runs), rows)):

@@ -27,6 +27,7 @@ from evenhand.jobs.score.result import NO_MODEL, ScoreFigures, Scores, ScoresTal
 from evenhand.jobs.score.scored_by import ScoredBy
 from evenhand.jobs.score.summary import MetricSummary
 from evenhand.jobs.stored_runs import restored
+from evenhand.jobs.targets.base import OUTPUTS
 from evenhand.judging.metrics.base import column_in
 from evenhand.judging.results.scores import Result, ScoredCase
 from evenhand.store.names import WHOLE_RUN, NamedWork
@@ -248,6 +249,19 @@ def read_work(
     if rows == "new" or (rows is None and not any(map(_made_outputs, evaluations))):
         run = replace(run, given=dict(_given(evaluations, work.started)))
     return _with_readings(run, evaluations, tests, info, list(dict.fromkeys([*by, *own, *run.inherited])))
+
+
+def rows_from_files(runs: RunStore, run: RunReadings) -> dict[str, GivenRows]:
+    """Return a run's rows on each metric, as far as it recorded them, or none if it made its own outputs."""
+    work = run.work
+    if work.job != WHOLE_RUN and work.evaluation is None:
+        return {}
+    stored = stored_evaluations(runs.database, runs.find(work.run), key=work.evaluation)
+    evaluations = _restored(stored, work)
+    broke_off_with_target = any(each.kind == OUTPUTS for each in stored) and any(not each.finished for each in stored)
+    if broke_off_with_target or any(map(_made_outputs, evaluations)):
+        return {}
+    return run.given or dict(_given(evaluations, work.started))
 
 
 def _restored(stored: Iterable[StoredEvaluation], work: NamedWork) -> list[Evaluation]:

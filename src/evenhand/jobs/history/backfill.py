@@ -1,0 +1,56 @@
+"""Puts the rows of a gap that were scored later where the gap was, so that old traffic is not taken for the newest."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from evenhand.jobs.history.novelty import FEWEST_NEW_ROWS, GivenRows
+from evenhand.jobs.history.readings import RunReadings, rows_from_files
+from evenhand.store.records import RunStore
+
+_RowsByMetric = Mapping[str, GivenRows]
+
+
+def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> list[RunReadings]:
+    """Return the runs, with each that was given the rows of an open gap just after that gap, and dated like it."""
+
+    @cache
+    def rows_at(place: int) -> _RowsByMetric:
+        return rows_from_files(store, runs[place])
+
+    def fills(place: int, gap: int) -> bool:
+        for metric in rows_at(place).keys() & rows_at(gap).keys():
+            scored = (rows_at(at).get(metric) for at in reversed(range(place)) if not runs[at].gap)
+            if _are_rows_of(rows_at(place)[metric], rows_at(gap)[metric], filter(None, scored)):
+                return True
+        return False
+
+    times = list(range(len(runs)))  # The place of the run in whose time each stands.
+    open_gaps: list[int] = []
+    for place, run in enumerate(runs):
+        filled = [gap for gap in open_gaps if fills(place, gap)]
+        if filled and times[filled[-1]] != max(times[:place]):
+            times[place] = times[filled[-1]]
+        if not run.gap:
+            open_gaps = [gap for gap in open_gaps if gap not in filled]
+        elif rows_at(place):
+            open_gaps.append(place)
+    in_order = sorted(zip(times, runs, strict=True), key=lambda each: each[0])
+    return [replace(run, work=replace(run.work, started=runs[time].work.started)) for time, run in in_order]
+
+
+def _are_rows_of(run: GivenRows, gap: GivenRows, scored: Iterable[GivenRows]) -> bool:
+    """Return whether a run was given a gap's rows. `scored` has those of the earlier runs that are no gaps."""
+    if run.is_drawn_like(gap) or run.is_nearly_within(gap):
+        return True
+    # The gap may have only some of its file's rows, as it drew a sample or broke off, or their outputs were mended.
+    if _shared(run, gap) < max(FEWEST_NEW_ROWS, min(len(run.keys), len(gap.keys)) / 2):
+        return False
+    # A log, fixed cases and stock answers share that many too, but also with the runs that were scored.
+    return all(_shared(run, each) < run.enough for each in scored)
+
+
+def _shared(one: GivenRows, other: GivenRows) -> int:
+    return int(np.isin(one.keys, other.keys).sum())
