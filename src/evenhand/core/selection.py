@@ -29,6 +29,7 @@ class Selection:
         seed: The seed of the draw.
         verdicts_where: The values that were allowed in each column of a file of recorded verdicts.
         drawn_from: A hash of all the rows that a `sample` was drawn from, in any order.
+        is_fresh_draw: Whether the draw went by the rows as well as by their questions, as in a history.
     """
 
     rows: int
@@ -43,6 +44,7 @@ class Selection:
     seed: int | None = None
     verdicts_where: dict[str, list[str]] = field(default_factory=dict)
     drawn_from: str | None = field(default=None, repr=False, compare=False)
+    is_fresh_draw: bool = field(default=False, repr=False, compare=False)
 
     @property
     def is_partial(self) -> bool:

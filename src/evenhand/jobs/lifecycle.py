@@ -42,6 +42,7 @@ class _RunningJob:
     notes: list[str]
     usage: Usage
     named: NamedWork | None
+    has_name: bool
     selections: list[Selection] = field(default_factory=list)
     usage_elsewhere: Usage = field(default_factory=Usage)
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
@@ -91,11 +92,16 @@ def _record_start(name: str) -> NamedWork | None:
 def _running(name: str | None) -> Iterator[None]:
     named = None if name is None else _record_start(name)
     with collecting_notes() as notes, metering() as usage:
-        token = _running_job.set(_RunningJob(notes, usage, named))
+        token = _running_job.set(_RunningJob(notes, usage, named, has_name=name is not None))
         try:
             yield
         finally:
             _running_job.reset(token)
+
+
+def enters_a_history() -> bool:
+    """Return whether the running job or its run has a name. A dry run answers as the real one would."""
+    return _running_job.get().has_name or current_run().name is not None
 
 
 def job_usage() -> Usage:

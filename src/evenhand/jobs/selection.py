@@ -22,9 +22,9 @@ from evenhand.data.files import ReadOptions, Row, Rows, Source
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.files.conditions import AllowedValues, MatchingRows, conditions_beside, conditions_on, matching_rows
 from evenhand.data.files.rows import FILE
-from evenhand.evidence.units import UnitFinder, digest
+from evenhand.evidence.units import Digests, UnitFinder, digest
 from evenhand.jobs.large_units import LARGE_UNIT, CaseFinder, in_large_units, where_one_each
-from evenhand.jobs.lifecycle import report_selection
+from evenhand.jobs.lifecycle import enters_a_history, report_selection
 from evenhand.llm.gateway.current import open_run
 
 RowsWithCases = Iterable[tuple[Row, Sequence[Case]]]
@@ -34,6 +34,21 @@ _WAYS_TO_PAIR = (pairing.by_id_and_input, pairing.by_question, pairing.by_script
 def seeded(reading: ReadOptions, seed: int) -> ReadOptions:
     """Return a job's options for reading, with the job's own seed as that of any `sample`."""
     return reading | {"_seed": seed}
+
+
+def followed(reading: ReadOptions, *, has_labels: bool = False) -> ReadOptions:
+    """Return the options of a job whose figures a history can follow.
+
+    There a `sample` is drawn afresh, or a fall in the questions that it never draws would never show. Labels and a
+    test's baseline are paired with the cases, so they need the same draw as before.
+    """
+    is_fresh = enters_a_history() and not has_labels and not _is_in_tests()
+    return reading | {"_draws_afresh": reading.get("_draws_afresh", is_fresh)}
+
+
+def _is_in_tests() -> bool:
+    run = open_run()
+    return any(each.info.kind == "tests" for each in (run.lineage if run else ()))
 
 
 def gated(reading: ReadOptions, *, has_bar: bool) -> ReadOptions:
@@ -152,9 +167,7 @@ def _matching(rows: Rows, where: Where, reading: ReadOptions) -> MatchingRows:
     size = reading.get("sample")
     if size is not None and size < 1:
         raise InputError(f"{option('sample')} is how many independent units to draw, so it cannot be {size}.")
-    run = open_run()
-    is_gate = reading.get("_is_gate", False) or any(each.info.kind == "tests" for each in (run.lineage if run else ()))
-    matching = matching_rows(rows, where, needs_every_value=is_gate)
+    matching = matching_rows(rows, where, needs_every_value=reading.get("_is_gate", False) or _is_in_tests())
     warn_all(matching.notes)
     return matching
 
@@ -172,6 +185,7 @@ def _selected(
         verdicts_where={name: AllowedValues.of(name, values).names for name, values in on_verdicts.items()},
     )
     if size is not None:
+        selection = replace(selection, is_fresh_draw=reading.get("_draws_afresh", False))
         places, selection = _Population(rows, cases).draw(size, seed, selection)
         rows = replace(rows, keeps=lambda row: row.place in places)
     report_selection(selection)
@@ -190,6 +204,8 @@ class _Population:
         self._models = array("q")
         self._pairing_keys = [array("q") for _ in _WAYS_TO_PAIR]
         self._shared_rows = array("q")
+        self._answers = array("q")
+        """A hash of each case's own id and output, or 0 if it lacks either."""
         self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
         case_finder = CaseFinder(has_labels=self._has_labels)
         file_numbers = {name: number for number, name in enumerate(self._files)}
@@ -204,6 +220,8 @@ class _Population:
                 self._shared_rows.append(position if len(own) > 1 else 0)
                 self._add(self._without_position(case, row))
                 case_finder.add(case, content)
+                is_logged = case.has_own_id and (case.output is not None or case.trajectory)
+                self._answers.append(digest(as_text([case.id, case.output])) if is_logged else 0)
         self.digest = f"{total % 2**64:016x}"
         """A hash of all the rows. It is a sum, so that their order does not count."""
 
@@ -228,7 +246,8 @@ class _Population:
         larger sample holds a smaller one.
         """
         lots, numbers = np.unique(self._lots, return_inverse=True)
-        tickets = np.fromiter((digest(f"{seed} {key}") for key in lots), np.int64, len(lots))
+        keys = self._fresh_keys(lots, numbers) if selection.is_fresh_draw else lots
+        tickets = np.fromiter((digest(f"{seed} {key}") for key in keys), np.int64, len(lots))
         drawn = np.isin(numbers, np.argsort(tickets)[:size])
         places = {(self._files[self._file_numbers[index]], self._row_numbers[index]) for index in np.flatnonzero(drawn)}
         return places, replace(
@@ -242,6 +261,18 @@ class _Population:
             seed=seed,
             drawn_from=self.digest,
         )
+
+    def _fresh_keys(self, lots: Digests, numbers: Digests) -> Iterable[str]:
+        """Return each lot's key with the hash of all the rows or, if they have ids and outputs, of its own.
+
+        A history counts a row with an id as new the first time that it is drawn. So a log's unchanged lots must keep
+        their places, or old rows that were never drawn would dilute each day's.
+        """
+        if not all(self._answers):
+            return (f"{key} {self.digest}" for key in lots)
+        own = np.zeros(len(lots), np.int64)
+        np.add.at(own, numbers, np.array(self._answers))
+        return (f"{key} {answers}" for key, answers in zip(lots, own, strict=True))
 
     def _add(self, case: Case) -> None:
         self._finder.add(case)

@@ -52,6 +52,8 @@ class ReadOptions(TypedDict, total=False):
     """How many independent units to draw at random from those rows. The job's `seed` sets the draw."""
     _seed: int
     """The job's own `seed`, on its way to the draw."""
+    _draws_afresh: bool
+    """Whether other rows get a fresh `sample`, in place of the same questions."""
     _is_gate: bool
     """Whether the job can pass or fail, so that each value of `where` must match a row."""
 

@@ -34,7 +34,7 @@ from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.rank.job import conflict_of_interest
-from evenhand.jobs.selection import gated, seeded
+from evenhand.jobs.selection import followed, gated, seeded
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
@@ -102,6 +102,7 @@ async def acompare_targets(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     reading = gated(seeded(reading, seed), has_bar=fail_on_regression or max_drop is not None)
+    reading = followed(reading, has_labels=labels is not None)
     validate_max_drop(max_drop)
     validate_trials(trials, has_targets=targets is not None)
     validate_resume(resume, has_targets=targets is not None)

@@ -17,7 +17,7 @@ from evenhand.jobs.grade.images import GradedMessages, check_seen
 from evenhand.jobs.grade.progress import GradingMethod
 from evenhand.jobs.grade.tracking import Conversation
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.selection import SelectedCases, seeded
+from evenhand.jobs.selection import SelectedCases, followed, seeded
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import JudgeLike
 from evenhand.llm.gateway import blocking, current_run, stream
@@ -56,7 +56,7 @@ async def agrade_file(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
-    cases = SelectedCases(source, ["messages"], **seeded(reading, seed))
+    cases = SelectedCases(source, ["messages"], **followed(seeded(reading, seed)))
     slicer = Slicer.of(cases, by)
     _check_cases(cases, slicer, checklist, id_prefix, judge)
 

@@ -22,7 +22,7 @@ from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.jobs.score.skipped import SkippedBlanks
-from evenhand.jobs.selection import SelectedCases, gated, seeded
+from evenhand.jobs.selection import SelectedCases, followed, gated, seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import lost_by_judge, validate_resume
@@ -85,6 +85,7 @@ async def ascore_file(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     reading = gated(seeded(reading, seed), has_bar=fail_under is not None)
+    reading = followed(reading, has_labels=labels is not None)
     validate_threshold(fail_under)
     validate_trials(trials, has_targets=targets is not None)
     validate_resume(resume, has_targets=targets is not None)

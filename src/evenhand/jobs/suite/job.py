@@ -119,6 +119,7 @@ class LoadedSuite:
         options: dict[str, Any]
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
         options |= {"where": where, "sample": sample, "seed": seed, "_is_gate": True}
+        options["_draws_afresh"] = False  # Its cases are paired with those of a baseline, now or later.
         # The mean of some of the cases would look like drift in the history of them all.
         own_name = None if where or sample is not None else self.name
         options["name"] = (current_run().name or own_name) if name is None else name

@@ -3,10 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.selection import Selection
 from evenhand.core.text import as_text, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -29,8 +30,9 @@ KeyOf = Callable[[Case], Hashable]
 class Recorded(Target):
     """The outputs of an earlier run. Each is found by its content, so the file may have been sorted or cut since."""
 
-    def __init__(self, name: str, outputs: Iterable[Output]) -> None:
+    def __init__(self, name: str, outputs: Iterable[Output], *, drew_afresh: bool = False) -> None:
         super().__init__(name)
+        self.drew_afresh = drew_afresh
         self._by_input: defaultdict[Hashable, list[Output]] = defaultdict(list)
         for output in outputs:
             self._by_input[_input_of(output.question)].append(output)
@@ -180,6 +182,18 @@ def outputs_of_run(reference: str) -> list[Output]:
                 "be told which are meant. Give each job a run of its own, or each target its own name."
             )
     return by_target[chosen]
+
+
+@dataclass(frozen=True, slots=True)
+class _AnySummary:
+    selection: Selection | None = None
+
+
+def drew_afresh(reference: str) -> bool:
+    """Return whether a run drew its sample as the runs of a history do. `reference` is as for `outputs_of_run`."""
+    stored = _evaluations_of(_run_in(reference))
+    summaries = (each.summary(_AnySummary) for each in stored if each.kind != OUTPUTS)
+    return any(each and each.selection and each.selection.is_fresh_draw for each in summaries)
 
 
 def run_files(references: Iterable[str]) -> list[Path]:

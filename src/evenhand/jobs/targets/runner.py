@@ -99,6 +99,8 @@ class TargetRunner:
         targets = await asyncio.to_thread(resolve_targets, given)  # An earlier run's outputs are read from disk.
         returned = returned_columns(targets, metrics)
         needs = [name for metric in metrics for name in metric.columns if name not in returned]
+        if recorded := [each for each in targets if isinstance(each, Recorded)]:  # It has only what its run drew.
+            reading["_draws_afresh"] = any(each.drew_afresh for each in recorded)
         cases = SelectedCases(source, needs if metrics else ["input"], **reading)
         runner = cls(cases.name, targets, metrics, Slicer.of(cases, by), cases.selection_key)
         with current_run().unbatched():  # A process that starts now lasts into the part of a batch that is real.

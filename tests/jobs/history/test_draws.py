@@ -1,0 +1,61 @@
+"""Which rows a sample draws in the runs of a history."""
+
+import pytest
+
+from evenhand import run, run_suite, score_file
+from tests.jobs.history.test_evidence import history, score, with_ids
+from tests.jobs.history.test_history import rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+
+def traffic(day, ids="id"):
+    return [{ids: f"{day}-{n}", "input": f"q{n}", "output": "a", "expected": "a"} for n in range(60)]
+
+
+def drawn(file, sample=10, **options):
+    return {each.case.input for each in score_file(file, "exact_match", sample=sample, **options).cases}
+
+
+@pytest.mark.parametrize("ids", ["id", "ticket"])
+def test_each_days_traffic_gets_other_questions_only_in_a_history(ids):
+    first, second = traffic(1, ids), traffic(2, ids)
+    named = drawn(first, name="prod")
+    assert drawn(first) == drawn(second) and len(named & drawn(second, name="prod")) < 6
+    assert named == drawn(first[::-1], name="prod") < drawn(first, 20, name="prod")
+    with run(name="prod"):
+        assert drawn(first) == named
+
+
+def test_labels_keep_the_draw_that_they_were_made_for():
+    file = traffic(1)
+    stable = drawn(file)
+    labels = [{"id": row["id"], "label": 1} for row in file if row["input"] in stable]
+    assert drawn(file, name="prod", labels=labels) == stable
+
+
+@pytest.mark.parametrize(("first", "second"), [("prod", None), (None, "prod")])
+def test_an_earlier_runs_outputs_are_drawn_as_that_run_drew_them(first, second):
+    questions = [{"input": f"q{n}", "expected": "a"} for n in range(60)]
+    with run(name=first) as earlier:
+        asked = drawn(questions, targets={"bot": lambda input: "a"})
+    assert drawn(questions, targets=[f"run:{earlier.id}"], name=second) == asked
+
+
+def test_a_suite_keeps_its_cases_when_one_is_added(project):
+    (project / "drawn_bot.py").write_text("def reply(input):\n    return 'a'\n")
+
+    def cases_run(count, **options):
+        cases = "".join(f"  - {{input: q{n}, expect: {{contains: a}}}}\n" for n in range(count))
+        (project / "evals.yaml").write_text(f"targets:\n  bot: drawn_bot:reply\ncases:\n{cases}")
+        return {each.case.input for each in run_suite(sample=8, **options).cases}
+
+    assert len(cases_run(41, name="prod") - cases_run(40)) <= 1
+
+
+def test_a_logs_old_rows_that_were_never_drawn_do_not_dilute_a_fall():
+    log = []
+    for rate in (1, 1, 1, 1, 0):
+        log += with_ids(rows(rate, 100))
+        score(log, sample=80)
+    assert history().drift and history().runs[-1].metrics["exact_match"].mean == 0
