@@ -58,12 +58,13 @@ def sample(
       evenhand sample answers.csv --for compare -n 100 --output labels.csv
     """
     from evenhand.data.files import check_writable
+    from evenhand.data.files.writing import holds_objects
     from evenhand.jobs.compare.sampling import sample_cases
     from evenhand.jobs.labels.backup import backup_path
     from evenhand.jobs.labels.samples import sample_outputs, sample_pairs
     from evenhand.jobs.labels.sampling import can_be_ranked
-    from evenhand.jobs.labels.tables import write_table
-    from evenhand.report.terminal import say
+    from evenhand.jobs.labels.tables import LONGEST_CELL, overlong_rows, write_table
+    from evenhand.report.terminal import note, say
 
     check_writable(output, inputs=files)
     if output.exists() and output.stat().st_size:
@@ -80,6 +81,12 @@ def sample(
         rows = sample_outputs(files, size, seed, keep=keep, **reading.keywords)
     write_table(output, rows)
     backup_path(output).unlink(missing_ok=True)  # The labels of a file that was deleted are not this sample's.
+    if not holds_objects(output) and (overlong := overlong_rows(rows)):
+        note(
+            f"Note: Excel cuts a cell at {LONGEST_CELL:,} characters, and {output} has a longer one in "
+            f"{counted(len(overlong), 'row')}, starting at row {overlong[0]}. The file holds the whole text. "
+            "For raters to see it all, use `evenhand label`."
+        )
     if json:
         print_json({"output": str(output), "for": job, "rows": len(rows)})
         return

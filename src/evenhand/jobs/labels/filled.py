@@ -1,6 +1,7 @@
 """Matching a sample that people have labelled to the cases that it was drawn from, before anything is judged."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -27,7 +28,9 @@ from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
 from evenhand.jobs.labels.sides import facing
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import LOST_LETTERS, about_ids_made_dates, comparable_text, has_lost_letters
+
+_COMPARED_OUTPUT_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +137,10 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
             _check_same_output(each.row, case, cases.name)
             by_number_alone |= not (case.has_own_id or each.row.text("output")) and bool(case.shown("output").strip())
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
-    _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
+    advice = f"Label a table that {sampler} drew from that file."
+    if any(map(_COMPARED_OUTPUT_ID.fullmatch, unmatched)):
+        advice = f"This table was drawn for {as_typed('`evenhand compare`', 'compare_targets')}. {advice}"
+    _refuse_unmatched(unmatched, f"row of {cases.name}", about_ids_made_dates(unmatched, ids) or advice)
     if by_number_alone:
         risk = f"They are on the wrong rows if the order of {cases.name} has changed since the draw"
         warn_all([f"Labels are matched by row number alone. {risk}. To have that checked, keep their `output` column."])
@@ -167,7 +173,7 @@ def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion)
             unmatched.pop(each, None)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
     origin = f"{sampler} drew from the same answers and models: a pair's id changes with either answer"
-    _refuse_unmatched(unmatched, "pair of these answers", origin)
+    _refuse_unmatched(unmatched, "pair of these answers", f"Label a table that {origin}.")
     sample.note_raters([case for case in filled if case])
     shares = [sample.label(case) if case else math.nan for case in filled]
     return DrawnLabels(np.array(shares), np.array(skipped, dtype=bool))
@@ -177,17 +183,18 @@ def _check_same_output(row: Row, case: Case, source_name: str) -> None:
     """Refuse a row whose output, if it has one, is not the case's."""
     text = row.text("output")
     if text and comparable_text(text) not in map(comparable_text, (case.output, case.shown("output"))):
+        if any(has_lost_letters(drawn, text) for drawn in (case.output, case.shown("output"))):
+            raise row.error(f"its output is not the one that was drawn: {LOST_LETTERS}")
         raise row.error(
             f"its output is not the one that has id {case.id!r} in {source_name}. Give the source as it was "
             "when the sample was drawn, in the same order, or label a new sample."
         )
 
 
-def _refuse_unmatched(unmatched: Mapping[str, RatedCase[float]], expected: str, origin: str) -> None:
+def _refuse_unmatched(unmatched: Mapping[str, RatedCase[float]], expected: str, advice: str) -> None:
     if not unmatched:
         return
     label_id = next(iter(unmatched))
     raise unmatched[label_id].row.error(
-        f"the id {shorten(label_id, 40)!r} matches no {expected} ({counted(len(unmatched), 'id')} in all). "
-        f"Label a table that {origin}."
+        f"the id {shorten(label_id, 40)!r} matches no {expected} ({counted(len(unmatched), 'id')} in all). {advice}"
     )

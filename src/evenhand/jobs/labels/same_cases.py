@@ -14,7 +14,14 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.files import Row
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, marks_in
-from evenhand.jobs.labels.tables import comparable_text, is_same_text, plain_number
+from evenhand.jobs.labels.tables import (
+    LOST_LETTERS,
+    about_ids_made_dates,
+    comparable_text,
+    has_lost_letters,
+    is_same_text,
+    plain_number,
+)
 
 Shown = Mapping[str, str]
 """The texts that a row showed to its rater, by column. Those of one side of a pair have names that end in _a or _b."""
@@ -122,10 +129,12 @@ def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:
     if parted:
         later, earlier = parted[0]
         file, number = later.row.place
+        ids = later.id or "", earlier.id or ""
+        dates = about_ids_made_dates(ids[:1], ids[1:]) or about_ids_made_dates(ids[1:], ids[:1])
+        advice = dates or "If they are the same cases, give each one id."
         note = (
             f"Different raters have the same texts under different ids, in {counted(len(parted), 'case')}: see row "
-            f"{number} of {file} and {earlier.named_from(later)}. Their labels are not compared. If they are the same "
-            "cases, give each one id."
+            f"{number} of {file} and {earlier.named_from(later)}. Their labels are not compared. {advice}"
         )
         warn_all([note])
 
@@ -175,11 +184,19 @@ def _is_swapped(row: RaterRow, first: RaterRow) -> bool:
             return False
         if _alike(mirrored(row.shown), first.shown, exactly=exactly):
             return True
+    for damaged, whole in ((row, first), (first, row)):
+        if any(_only_lost_letters(whole.shown, shown) for shown in (damaged.shown, mirrored(damaged.shown))):
+            raise damaged.row.error(f"its texts are not those of {whole.named_from(damaged)}: {LOST_LETTERS}")
     earlier, later = sorted((row, first), key=attrgetter("index"))
     raise later.row.error(
         f"a conflicting duplicate: {earlier.named_from(later)} has the id {shorten(str(row.id), 60)!r} too, with "
         "other texts. Give each case an id of its own."
     )
+
+
+def _only_lost_letters(whole: Shown, damaged: Shown) -> bool:
+    changed = [name for name in whole.keys() & damaged.keys() if not is_same_text(whole[name], damaged[name])]
+    return bool(changed) and all(has_lost_letters(whole[name], damaged[name]) for name in changed)
 
 
 def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]]:

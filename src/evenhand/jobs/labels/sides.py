@@ -12,7 +12,7 @@ from evenhand.jobs.labels.compared import case_key_in, usual_pair_id
 from evenhand.jobs.labels.ratings import RatedCase, turned
 from evenhand.jobs.labels.same_cases import DRAWN_PAIR_ID, RaterRow, mirrored
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, marks_in, opaque_id, pair_cells, side_marks
-from evenhand.jobs.labels.tables import is_same_text
+from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_same_text
 
 _OUTPUTS = ("output_a", "output_b")
 _STEPS = ("trajectory_a", "trajectory_b")
@@ -92,6 +92,8 @@ def _is_exchanged(row: RaterRow, spellings: _Spellings) -> bool:
 
     ways = ways_that_fit(_OUTPUTS, _is_exact) or ways_that_fit(_OUTPUTS, is_same_text)
     if not ways:
+        if ways_that_fit(_OUTPUTS, lambda drawn, saved: is_same_text(drawn, saved) or has_lost_letters(drawn, saved)):
+            raise row.row.error(f"its outputs are not those that were drawn: {LOST_LETTERS}")
         raise row.row.error(
             f"its outputs are not those of the pair with id {shorten(str(row.id), 40)!r}, either way round. "
             "Put back the texts that were drawn, or label a new sample."

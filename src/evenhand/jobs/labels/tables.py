@@ -1,18 +1,34 @@
 """Writing tables of labels, and comparing their texts after a trip through a spreadsheet."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 
+from evenhand.core.text import as_text
 from evenhand.data.cases.escapes import with_escaped_column
 from evenhand.data.files import write_rows
 from evenhand.data.files.cells import cell_text
 from evenhand.data.files.writing import holds_objects
 from evenhand.jobs.labels.sampling import Cells, with_same_columns
 
+LONGEST_CELL = 32_767
+"""The most characters that Excel keeps in a cell. It counts an emoji as two."""
+LOST_LETTERS = (
+    'some of its letters have become "?", as when a spreadsheet saves plain CSV. Copy the labels into the table as it '
+    'was drawn, and save that as "CSV UTF-8" or .xlsx.'
+)
+"""Why a row is refused if it `has_lost_letters`. To save the damaged file again would not bring them back."""
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d\d?[-. ]+{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+"
+    r"|\d\d?/\d\d?/\d+|\d\d?[-.]\d\d?[-.]\d{4}|\d{4}[-/]\d\d?[-/]\d\d?)"
+    r"([ T][\d:]+)?",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _WORD = re.compile(r"[^\W\d_]+")
-_WORD_IN_QUANTITY = re.compile(r"[etz]|[ap]m|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
+_WORD_IN_QUANTITY = re.compile(rf"[etz]|[ap]m|{_MONTH}", re.IGNORECASE)
 
 
 def write_table(path: str | PathLike[str], rows: Iterable[Cells]) -> None:
@@ -20,6 +36,15 @@ def write_table(path: str | PathLike[str], rows: Iterable[Cells]) -> None:
     if not holds_objects(path):
         rows = map(with_escaped_column, rows)
     write_rows(path, with_same_columns(list(rows)))
+
+
+def overlong_rows(rows: Sequence[Cells]) -> list[int]:
+    """Return the number, as a spreadsheet gives it, of each row with a cell that Excel would cut."""
+    return [
+        number
+        for number, row in enumerate(rows, 2)
+        if any(len(str(as_text(cell)).encode("utf-16-le", "replace")) > 2 * LONGEST_CELL for cell in row.values())
+    ]
 
 
 def comparable_text(value: object) -> str:
@@ -56,8 +81,27 @@ def may_be_resaved(original: object, saved: object) -> bool:
     before, after = ("" if value is None else cell_text(value) for value in (original, saved))
     if is_quantity(before) and len(after) <= 40 and any(map(str.isdigit, after)) and len(_WORD.findall(after)) <= 2:
         return True
-    has_lost_letters = after.count("?") > before.count("?")
-    return has_lost_letters and _ascii_part(before) == _ascii_part(after)
+    return has_lost_letters(before, after)
+
+
+def has_lost_letters(original: object, saved: object) -> bool:
+    """Return whether a text is another with "?" for the letters that an encoding lacks."""
+    before, after = ("" if value is None else cell_text(value) for value in (original, saved))
+    return after.count("?") > before.count("?") and _ascii_part(before) == _ascii_part(after)
+
+
+def about_ids_made_dates(unmatched: Iterable[str], others: Iterable[str]) -> str | None:
+    """Return the cause and the cure, if an id that matches none of the `others` looks like one of them made a date."""
+    forms = {_form(each) for each in others if is_quantity(each) and not each.isdigit()}
+    date = next((each for each in unmatched if _DATE.fullmatch(each) and forms and _form(each) not in forms), None)
+    return date and (
+        f"A spreadsheet seems to have turned ids into dates, such as {date!r}. Put back the ids as they were written, "
+        "and import that column as text."
+    )
+
+
+def _form(text: str) -> str:
+    return _WORD.sub("a", re.sub(r"\d+", "0", text))
 
 
 def _ascii_part(text: str) -> str:

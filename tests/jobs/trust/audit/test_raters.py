@@ -99,6 +99,14 @@ def test_one_sentence_compares_the_judge_with_one_more_person(cases, error, sent
     assert load_run().evaluations[-1] == result
 
 
+@pytest.mark.parametrize("raters", ["xy", "xyz"])
+def test_as_good_says_when_only_two_raters_set_the_bar(raters):
+    result = audit_judges(team(raters=raters), verdicts=judge("j"))
+    caveat = f"That bar is set by two raters (alpha {result.raters.alpha.estimate:.2f})"
+    assert result.raters.judges["j"].finding == "as good"
+    assert (caveat in result.conclusion) == (len(raters) == 2)
+
+
 def test_the_sentence_names_a_pass_mark_that_it_depends_on():
     harsh = [row | {"score": 0.2 + 0.4 * row["score"]} for row in judge("j", 100)]
     conclusion = audit_judges(team(100), verdicts=harsh).conclusion

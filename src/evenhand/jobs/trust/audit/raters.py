@@ -189,6 +189,9 @@ class RaterFigures(AuditFigures):
         elif standing.finding == "unknown" and standing.worse_on:
             finding = f"{judge} is worse than one more person {_where(standing.worse_on)}, though not proved so overall"
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
+        if standing.finding == "as good" and self.alpha and len(set(self.names).difference(self.tie_breakers)) == 2:
+            alpha = f"alpha {self.alpha.estimate:.2f}"
+            sentences.append(f"That bar is set by two raters ({alpha}), too few to tell whether one is careless.")
         if standing.doubt:
             sentences.append(_about_doubt(standing.doubt, standing))
         parts = list(standing.worse_on)

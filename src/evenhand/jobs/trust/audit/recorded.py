@@ -18,7 +18,7 @@ from evenhand.data.files.columns import Columns, fold_name, without_mapping
 from evenhand.data.files.conditions import conditions_on, matching_rows
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
-from evenhand.jobs.labels.tables import plain_number
+from evenhand.jobs.labels.tables import about_ids_made_dates, plain_number
 from evenhand.jobs.trust.audit.cases import LabelledCases, where_advice
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.results.pairs import share_of
@@ -214,6 +214,8 @@ def _respelt_ids(table: Rows, ids: Collection[str], cases: LabelledCases) -> dic
     for some_id in sorted(ids):
         if not cases.named_by(some_id):
             unmatched[_exact_number(some_id)][1].append(some_id)
+    if None in unmatched:
+        _refuse_dates(table, cases, *unmatched[None])
     respelt = {}
     for number, (in_labels, in_verdicts) in unmatched.items():
         if number is None or not in_labels or not in_verdicts:
@@ -229,6 +231,14 @@ def _respelt_ids(table: Rows, ids: Collection[str], cases: LabelledCases) -> dic
         matched = f"{table.name} and {cases.name} spell {counted(len(respelt), 'id')} in two ways"
         warn_all([f"{matched}, such as {first!r} and {respelt[first]!r}. They are matched as numbers."])
     return respelt
+
+
+def _refuse_dates(table: Rows, cases: LabelledCases, in_labels: list[str], in_verdicts: list[str]) -> None:
+    """Refuse unmatched ids such as 2-Jul, which could have been 7-2 or 2-7. The judge would get the blame for them."""
+    if cause := about_ids_made_dates(in_labels, in_verdicts):
+        raise InputError(f"{cases.name} has ids that {table.name} lacks. {cause}")
+    if cause := about_ids_made_dates(in_verdicts, in_labels):
+        raise InputError(f"{table.name} has ids that {cases.name} lacks. {cause}")
 
 
 def _exact_number(text: str) -> Decimal | None:
