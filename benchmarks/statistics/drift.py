@@ -8,9 +8,10 @@ history is looked at after every run. A fall is caught if the alarm stands then,
 alarm's constants were chosen on seeds 1 and 2, which are not used here.
 
 `young` counts the doubts of histories too short to know how days vary, and `windows` has exports that overlap.
+`lasting` counts the doubts that low runs in a row cast on small slices.
 `whole` checks the first lines with real jobs and `load_history`, and `speed` times long histories.
 
-Run: python -m benchmarks.statistics.drift [simulate|young|windows|whole|speed] [HISTORIES]
+Run: python -m benchmarks.statistics.drift [simulate|young|lasting|windows|whole|speed] [HISTORIES]
 """
 
 import sys
@@ -24,7 +25,7 @@ import numpy as np
 import evenhand
 from evenhand.core.settings import load_settings
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Precision, find_early_fall, find_falls
+from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Precision, find_early_fall, find_falls, find_lasting_falls
 from evenhand.jobs.listing import list_runs
 
 SEED = 1000
@@ -101,6 +102,19 @@ def young(histories):
     for after in (1, 3, 5):
         doubted, alarmed = (each[:, -1].mean() for each in doubts(World(), histories, [0] * after + [0.1] * 2))
         print(f"Two runs into a fall of 10 points after {after}: an alarm in {alarmed:.1%}, a doubt in {doubted:.1%}")
+
+
+def lasting(histories, runs=30):
+    worlds = {f"{cases} at {level}": World(cases=cases, level=level) for cases in (1, 3, 8) for level in (0.5, 0.9)}
+    worlds |= {f"{cases} graded": World(cases=cases, level=0.6, scores="graded") for cases in (1, 3)}
+    for name, world in worlds.items():
+        rng, noisy = np.random.default_rng(SEED + 9), replace(world, day_sd=0.03)
+        for slices in (8, 40):
+            doubted = 0
+            for _ in range(histories):
+                means = (noisy.rows(rng, noisy.days(rng, [0] * runs)).mean(axis=1).tolist() for _ in range(slices))
+                doubted += any(any(find_lasting_falls(each, slices)) for each in means)
+            print(f"{slices} slices of {name}: a doubt in {doubted / histories:.1%} of steady histories", flush=True)
 
 
 def windows(histories, days=7):
@@ -236,7 +250,7 @@ def speed(runs):
 if __name__ == "__main__":
     part, *count = sys.argv[1:] or ["simulate"]
     parts = {"simulate": (simulate, 1000), "young": (young, 1000), "whole": (whole, 100), "speed": (speed, 2000)}
-    parts["windows"] = (windows, 1000)
+    parts |= {"windows": (windows, 1000), "lasting": (lasting, 500)}
     if part not in parts:
         sys.exit(__doc__)
     function, default = parts[part]

@@ -5,7 +5,7 @@ from scipy import integrate, stats
 from benchmarks.statistics.drift import RULE, World, caught, doubts, false_alarms
 from evenhand.evidence import drift
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Precision, find_early_fall, find_falls
+from evenhand.evidence.drift import Precision, find_early_fall, find_falls, find_lasting_falls
 
 
 def falls(means, units=200, rule=RULE, tests=1):
@@ -117,3 +117,12 @@ def test_the_ends_of_the_scale_raise_nothing_with_one_unit(means):
 
 def test_a_collapse_is_found_in_the_second_run():
     assert falls([0.9, 0.0])[0].raised == 1
+
+
+@pytest.mark.parametrize(("earlier", "slices", "needed"), [(15, 8, 4), (15, 40, 5), (5, 8, 9), (100, 1, 3)])
+def test_a_lasting_fall_takes_more_runs_with_more_slices_or_a_shorter_history(earlier, slices, needed):
+    def found(later):
+        return [(fall.start, fall.after) for fall in find_lasting_falls([1.0] * earlier + later, slices)]
+
+    assert found([0.0] * needed) == [(earlier, 0)]
+    assert not found([0.0] * (needed - 1)) and not found([0.8] * needed)

@@ -13,14 +13,17 @@ mean back at that level.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist
+from itertools import takewhile
+from statistics import NormalDist, fmean, median
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
+from evenhand.evidence.findings import LARGE_FALL
 from evenhand.evidence.grouped import Groups
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY
@@ -42,6 +45,10 @@ LARGEST_ORDINARY = 0.2
 """On the arcsine scale, three times what two days usually differ by: 7 points at a mean of 0.9, and 10 at 0.5."""
 DOUBT_LEVEL = 0.01
 """The chance that sampling alone casts doubt on a young history, at one look."""
+LASTING_LEVEL = 0.005
+"""The chance that low runs in a row cast a false doubt, at one look. It is lower, as the looks never end."""
+SHORTEST_LASTING = 3
+"""How many runs in a row must be low for their ranks alone to cast a doubt."""
 FAR_BELOW = 4.0
 """A run that is so many standard deviations below the others is in doubt, though it raised no alarm."""
 
@@ -183,6 +190,30 @@ def is_far_below(means: Sequence[float], precisions: Sequence[Precision]) -> boo
     spread = max(seen, math.sqrt(series.variances[-1] + _USUAL_DAY_SD**2))
     level_error = math.pi / 2 * max(spread**2, np.median(series.variances[:-1])) / len(earlier)
     return bool(level - series.values[-1] >= FAR_BELOW * math.sqrt(spread**2 + level_error))
+
+
+def find_lasting_falls(means: Sequence[float], tests: int = 1) -> Iterator[Fall]:
+    """Yield each series of runs that are all far under the median of the earlier ones, and under every one of them.
+
+    It needs no units, so it sees a slice that is one repeated question. Of n runs in a random order, the last k are the
+    lowest with a chance of at most 1 / C(n, k), and that sets how many it takes. They never join the level.
+    """
+    level, start = [0], 1
+    while start < len(means):
+        earlier = [means[place] for place in level]
+        low = _low_at_first(means[start:], earlier)
+        if len(low) >= SHORTEST_LASTING and math.comb(len(level) + len(low), len(low)) >= tests / LASTING_LEVEL:
+            last = start + len(low) - 1
+            yield Fall(start=start, raised=last, ended=None, before=median(earlier), after=fmean(low), level=level[:])
+            start = last + 1
+        else:
+            level.append(start)
+            start += 1
+
+
+def _low_at_first(means: Sequence[float], earlier: Sequence[float]) -> list[float]:
+    lowest, usual = min(earlier), median(earlier)
+    return list(takewhile(lambda mean: mean < lowest - TINY and reaches(usual - mean, LARGE_FALL), means))
 
 
 def is_back(fall: Fall, units: float, means: Sequence[float], precisions: Sequence[Precision]) -> bool:

@@ -110,3 +110,20 @@ def test_a_newest_run_that_proves_nothing_leaves_no_series_steady(newest):
         score(last := with_ids(rows(0.9, 100, topic="a")), by="topic")
     score([*last, *with_ids(rows(1, 2, topic="a"))] if newest == "old rows" else rows(1, 2, topic="a"), by="topic")
     assert history().doubts and states() == ["in doubt"] * 2
+
+
+def test_a_slice_of_one_repeated_question_that_stays_down_is_in_doubt_until_it_is_back():
+    def day(output):
+        button = [{"input": "Freeze my card", "output": output, "expected": "a", "topic": "freeze"}] * 2
+        score(rows(0.9, 40, topic="rest") + button, by="topic")
+
+    def gate_after(outputs):
+        return [day(output) or bool(history()) for output in outputs]
+
+    for _ in range(12):
+        day("a")
+    assert gate_after("bbbb") == [True, True, False, False]
+    assert "topic is freeze fell from 1.00 to 0.00" in history().conclusion and "in doubt" in states()
+    assert gate_after("aaa") == [False, False, True]
+    assert gate_after("bbb") == [True, True, False]
+    assert history(accept=True).accepted and gate_after("b") == [True]

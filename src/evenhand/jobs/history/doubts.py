@@ -7,7 +7,16 @@ from typing import Literal
 
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall, Precision, find_early_fall, is_back, is_far_below
+from evenhand.evidence.drift import (
+    FEWEST_TO_KNOW_DAYS,
+    SHORTEST_LASTING,
+    Fall,
+    Precision,
+    find_early_fall,
+    find_lasting_falls,
+    is_back,
+    is_far_below,
+)
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.readings import MeanReading
 
@@ -22,11 +31,12 @@ class HistoryDoubt:
         kind: "early" if only the variation between days could explain it, while too few runs show that. Otherwise it
             is a large fall from the earlier runs' median, of one "run" or of the "new rows" of one that counts whole.
             With "unscored", it shows only if every run's unscored rows are counted as 0.
+            With "lasting", several runs in a row are far down and under every earlier one.
     """
 
     fall: Fall
     units: float
-    kind: Literal["early", "run", "new rows", "unscored"]
+    kind: Literal["early", "run", "new rows", "unscored", "lasting"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +70,16 @@ class DoubtSearch:
                     yield doubt
                 if reading.of_new_rows and (doubt := self._large_fall(earlier, place, reading.of_new_rows)):
                     yield replace(doubt, kind="new rows")
+        yield from self._lasting_falls([place for place in stretch if place not in self.fallen])
+
+    def _lasting_falls(self, places: Sequence[int]) -> Iterator[HistoryDoubt]:
+        means, precisions = _evidence([self.readings[place] for place in places])
+        for fall in find_lasting_falls(means, self.tests):
+            # Only a few runs' units, or a fall would take as long to end as it had lasted.
+            units = sum(each.units for each in precisions[fall.start : fall.start + SHORTEST_LASTING])
+            level = [places[each] for each in fall.level]
+            placed = replace(fall, start=places[fall.start], raised=places[fall.raised], level=level)
+            yield HistoryDoubt(fall=placed, units=units, kind="lasting")
 
     def _early_fall(self, counted: Sequence[int]) -> HistoryDoubt | None:
         if len(counted) >= FEWEST_TO_KNOW_DAYS + len(self.fallen):
