@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean
 
 from evenhand.core.advice import as_typed
@@ -12,6 +13,7 @@ from evenhand.jobs.history.readings import RunReadings
 from evenhand.jobs.history.series import FollowedSeries
 
 RECENT_RUNS = 10
+RUNS_BESIDE_A_MARK = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,7 +33,7 @@ class _LevelChange:
 
     @property
     def means(self) -> str:
-        means = f"{self.before:.2f} in the last earlier run and {self.after:.2f} after"
+        means = f"{self.before:.2f} just before and {self.after:.2f} just after"
         return f"{shorten(self.name, 200)} was {means}, which are not comparable"
 
 
@@ -114,9 +116,6 @@ def _repeats(current: Sequence[FollowedSeries]) -> Iterator[str]:
 
 
 def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
-    def mean(places: list[int]) -> float:
-        return fmean(series.readings[place].mean.estimate for place in places)
-
     def stretch_of(place: int) -> list[int]:
         return next(places for places in series.stretches if place in places)
 
@@ -132,9 +131,22 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
             kind=mark.kind,
             runs_since=recent.stop - at,
             last_before=last,
-            before=mean([last]),  # A mean of several would hide a fall just before the change.
-            after=mean([place for place in stretch_of(first) if place >= at]),
+            before=_mean_beside_mark(series, [place for place in reversed(stretch_of(last)) if place < at]),
+            after=_mean_beside_mark(series, [place for place in stretch_of(first) if place >= at]),
         )
+
+
+def _mean_beside_mark(series: FollowedSeries, nearest_first: Sequence[int]) -> float:
+    """Return the mean of the few runs next to a mark. It stops at another level, which the mark did not cause."""
+    nearest, *others = nearest_first[:RUNS_BESIDE_A_MARK]
+    mean = series.readings[nearest].mean
+    fallen = {place for fall in series.falls for place in series.runs_of(fall)}
+
+    def is_alike(place: int) -> bool:
+        is_near = mean.low <= series.readings[place].mean.estimate <= mean.high
+        return is_near and (place in fallen) == (nearest in fallen)
+
+    return fmean(series.readings[place].mean.estimate for place in [nearest, *takewhile(is_alike, others)])
 
 
 def _later_slices(series: Sequence[FollowedSeries], recent: range) -> list[FollowedSeries]:
