@@ -186,7 +186,7 @@ def _selected(
     )
     if size is not None:
         selection = replace(selection, is_fresh_draw=reading.get("_draws_afresh", False))
-        places, selection = _Population(rows, cases).draw(size, seed, selection)
+        places, selection = _Population(rows, cases, reading.get("_drawn_first")).draw(size, seed, selection)
         rows = replace(rows, keeps=lambda row: row.place in places)
     report_selection(selection)
     return rows, selection
@@ -195,7 +195,7 @@ def _selected(
 class _Population:
     """The unit of each of a table's rows. It keeps a few numbers for each case, and no text."""
 
-    def __init__(self, rows: Rows, cases: RowsWithCases) -> None:
+    def __init__(self, rows: Rows, cases: RowsWithCases, drawn_first: Callable[[Case], int] | None) -> None:
         self._files = [layout.sheet.name for layout in rows.layouts]
         self._columns = sorted(rows.columns)
         self._file_numbers, self._row_numbers = array("q"), array("q")
@@ -204,6 +204,7 @@ class _Population:
         self._models = array("q")
         self._pairing_keys = [array("q") for _ in _WAYS_TO_PAIR]
         self._shared_rows = array("q")
+        self._precedence = array("q")
         self._answers = array("q")
         """A hash of each case's own id and output, or 0 if it lacks either."""
         self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
@@ -220,6 +221,7 @@ class _Population:
                 self._shared_rows.append(position if len(own) > 1 else 0)
                 self._add(self._without_position(case, row))
                 case_finder.add(case, content)
+                self._precedence.append(drawn_first(case) if drawn_first else 0)
                 is_logged = case.has_own_id and (case.output is not None or case.trajectory)
                 self._answers.append(digest(as_text([case.id, case.output])) if is_logged else 0)
         self.digest = f"{total % 2**64:016x}"
@@ -243,12 +245,14 @@ class _Population:
         """Return the places of the rows of the lots that come first in a random order, and `selection` with its counts.
 
         A lot's place in that order is a hash of the seed and its own key. So every row has the same chance, and a
-        larger sample holds a smaller one.
+        larger sample holds a smaller one. Only the lots of an earlier run's sample, if one is given, go before that.
         """
         lots, numbers = np.unique(self._lots, return_inverse=True)
         keys = self._fresh_keys(lots, numbers) if selection.is_fresh_draw else lots
         tickets = np.fromiter((digest(f"{seed} {key}") for key in keys), np.int64, len(lots))
-        drawn = np.isin(numbers, np.argsort(tickets)[:size])
+        precedence = np.zeros(len(lots), np.int64)
+        np.maximum.at(precedence, numbers, np.array(self._precedence))
+        drawn = np.isin(numbers, np.lexsort((tickets, -precedence))[:size])
         places = {(self._files[self._file_numbers[index]], self._row_numbers[index]) for index in np.flatnonzero(drawn)}
         return places, replace(
             selection,

@@ -59,3 +59,13 @@ def test_a_logs_old_rows_that_were_never_drawn_do_not_dilute_a_fall():
         log += with_ids(rows(rate, 100))
         score(log, sample=80)
     assert history().drift and history().runs[-1].metrics["exact_match"].mean == 0
+
+
+@pytest.mark.parametrize("ids", ["id", "ticket"])
+def test_an_earlier_runs_sample_is_taken_from_a_file_without_its_outputs(ids):
+    log = traffic(1, ids)
+    with run(name="prod") as earlier:
+        asked = drawn(log)
+    questions = [{name: value for name, value in row.items() if name != "output"} for row in reversed(log)]
+    assert drawn(questions, targets=[f"run:{earlier.id}"]) == asked
+    assert drawn(questions, 4, targets=[f"run:{earlier.id}"]) < asked

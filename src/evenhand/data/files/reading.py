@@ -1,7 +1,7 @@
 """Opening a source (a file, several files, rows or a frame), and matching its columns to the fields of a job."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -54,6 +54,8 @@ class ReadOptions(TypedDict, total=False):
     """The job's own `seed`, on its way to the draw."""
     _draws_afresh: bool
     """Whether other rows get a fresh `sample`, in place of the same questions."""
+    _drawn_first: Callable[[Any], int]
+    """For a case, how surely an earlier run's sample had it. The surest are drawn first."""
     _is_gate: bool
     """Whether the job can pass or fail, so that each value of `where` must match a row."""
 

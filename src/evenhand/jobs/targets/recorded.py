@@ -13,7 +13,7 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.evidence.units import without_variant
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
-from evenhand.jobs.targets.questions import trial_order
+from evenhand.jobs.targets.questions import as_question, trial_order
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import Calls, NeverCalls
 from evenhand.judging.results.pairs import ComparedPair
@@ -30,18 +30,26 @@ KeyOf = Callable[[Case], Hashable]
 class Recorded(Target):
     """The outputs of an earlier run. Each is found by its content, so the file may have been sorted or cut since."""
 
-    def __init__(self, name: str, outputs: Iterable[Output], *, drew_afresh: bool = False) -> None:
+    def __init__(self, name: str, outputs: Iterable[Output], *, samples: Sequence[Selection] = ()) -> None:
         super().__init__(name)
-        self.drew_afresh = drew_afresh
+        self.drew_afresh = any(each.is_fresh_draw for each in samples)
+        self.is_sample = any(each.is_sample for each in samples)
         self._by_input: defaultdict[Hashable, list[Output]] = defaultdict(list)
+        self._with_ids: set[Hashable] = set()
         for output in outputs:
             self._by_input[_input_of(output.question)].append(output)
+            self._with_ids.add((_input_of(output.question), as_text(output.question.id)))
         self._has_ids = False
         self._source = ""
         self._found: dict[str, Output] = {}
 
     async def prepare(self, cases: Cases) -> None:
         self._source, self._has_ids = cases.name, "id" in cases.rows.fields
+
+    def likeness(self, case: Case) -> int:
+        """Return 2 if the run had a case's input and id, 1 if it had only its input, and otherwise 0."""
+        asked = _input_of(as_question(case))
+        return (asked in self._by_input) + ((asked, as_text(case.id)) in self._with_ids)
 
     def trials_of(self, questions: Iterable[Case]) -> dict[str, int]:
         """Return how many outputs it has for each question that the file asks only once, by the question's key."""
@@ -189,11 +197,11 @@ class _AnySummary:
     selection: Selection | None = None
 
 
-def drew_afresh(reference: str) -> bool:
-    """Return whether a run drew its sample as the runs of a history do. `reference` is as for `outputs_of_run`."""
+def samples_of(reference: str) -> list[Selection]:
+    """Return the samples that a run's jobs drew. `reference` is as for `outputs_of_run`."""
     stored = _evaluations_of(_run_in(reference))
     summaries = (each.summary(_AnySummary) for each in stored if each.kind != OUTPUTS)
-    return any(each and each.selection and each.selection.is_fresh_draw for each in summaries)
+    return [each.selection for each in summaries if each and each.selection and each.selection.units is not None]
 
 
 def run_files(references: Iterable[str]) -> list[Path]:

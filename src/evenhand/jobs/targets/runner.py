@@ -101,6 +101,8 @@ class TargetRunner:
         needs = [name for metric in metrics for name in metric.columns if name not in returned]
         if recorded := [each for each in targets if isinstance(each, Recorded)]:  # It has only what its run drew.
             reading["_draws_afresh"] = any(each.drew_afresh for each in recorded)
+        if sampled := [each for each in recorded if each.is_sample]:  # Its draw may rest on columns that are gone.
+            reading["_drawn_first"] = lambda case: sum(each.likeness(case) for each in sampled)
         cases = SelectedCases(source, needs if metrics else ["input"], **reading)
         runner = cls(cases.name, targets, metrics, Slicer.of(cases, by), cases.selection_key)
         with current_run().unbatched():  # A process that starts now lasts into the part of a batch that is real.
