@@ -58,7 +58,7 @@ def align(
     questions = metrics_from_options(names=metric, rubrics=rubric, shows=shows, classify=classify, choices=choice)
     if len(questions) > 1:
         raise InputError("Labels answer one question, so give one --metric, --rubric or --classify.")
-    with command_run(options, "align", labels) as command:
+    with command_run(options, "align", labels, output=output) as command:
         result = command.run_job(
             align_judge,
             labels,

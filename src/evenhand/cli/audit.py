@@ -77,7 +77,7 @@ def audit(
         raise InputError("A checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
     if output:
         check_writable(output, inputs=input_paths(labels, verdicts, checklist, *options.files))
-    with command_run(options, "audit", labels) as command:
+    with command_run(options, "audit", labels, output=output) as command:
         # With no --strategy, several judges are not a panel: each is measured on its own.
         panel = options.resolve_judge() if options.strategy else None
         judges = panel or options.judge or []

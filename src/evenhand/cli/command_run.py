@@ -85,9 +85,12 @@ class CommandRun:
 
 @contextmanager
 def command_run(
-    options: JudgeOptions, kind: str, files: Sequence[Path], *, has_targets: bool = False
+    options: JudgeOptions, kind: str, files: Sequence[Path], *, has_targets: bool = False, output: Path | None = None
 ) -> Iterator[CommandRun]:
-    """Open the run of the command `kind` on some files. When the block ends, the command exits."""
+    """Open the run of the command `kind` on some files. When the block ends, the command exits.
+
+    `output` is the file that the block is to write.
+    """
     from evenhand.core.settings import load_settings
     from evenhand.llm.gateway import Run
     from evenhand.llm.gateway.current import enter_run
@@ -99,7 +102,11 @@ def command_run(
     estimate = Estimate() if options.dry_run else None
     run = Run(settings, kind, title, name=options.name, estimate=estimate, fail_fast=True)
     command = CommandRun(options, run)
-    with _json_if_stopped(command), enter_run(run, ray=options.ray):
+    with (
+        _json_if_stopped(command),
+        _told_if_unwritten(None if options.dry_run else output),
+        enter_run(run, ray=options.ray),
+    ):
         try:
             yield command
         except _Finished:
@@ -108,6 +115,34 @@ def command_run(
             note(_interrupted_message(run, has_targets))
             raise
     raise typer.Exit(command.exit_code)
+
+
+@contextmanager
+def _told_if_unwritten(output: Path | None) -> Iterator[None]:
+    """Say so if the block does not write its file, or an earlier run's would be taken for this one's."""
+    from evenhand.report.terminal import note
+
+    if output is None or (output.exists() and not output.is_file()):  # A pipe keeps nothing.
+        yield
+        return
+    earlier = _version_of(output)
+    sentence = f"{output} was not written{', so it is still the earlier file' if earlier else ''}."
+    try:
+        yield
+    except EvenhandError as error:
+        if _version_of(output) == earlier and (earlier or error.exit_code is Exit.INCONCLUSIVE):
+            error.args = (f"{error}\n{sentence}",)
+        raise
+    if _version_of(output) == earlier:
+        note(sentence)
+
+
+def _version_of(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def compare(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
     metrics = tools.applied_to(metrics)
-    with command_run(options, "compare", files, has_targets=bool(targets.target)) as command:
+    with command_run(options, "compare", files, has_targets=bool(targets.target), output=output) as command:
         result = command.run_job(
             compare_targets,
             files,

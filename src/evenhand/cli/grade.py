@@ -50,7 +50,7 @@ def grade(
     if output:
         check_writable(output, inputs=[*files, checklist, *options.files])
     loaded = Checklist.load(checklist)
-    with command_run(options, "grade", files) as command:
+    with command_run(options, "grade", files, output=output) as command:
         grades = command.run_job(
             grade_file,
             files,

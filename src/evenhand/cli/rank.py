@@ -78,7 +78,7 @@ def rank(
         raise InputError("--best-vs-worst chooses the rows that --preferences FILE writes. Give that too.")
     if preferences:
         check_writable(preferences, inputs=input_paths(files, *labels or (), *options.files, *targets.files))
-    with command_run(options, "rank", files, has_targets=bool(targets.target)) as command:
+    with command_run(options, "rank", files, has_targets=bool(targets.target), output=preferences) as command:
         if votes:
             ranking = command.run_job(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
         else:

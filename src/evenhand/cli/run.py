@@ -54,7 +54,7 @@ def run(
     from evenhand.data.files.writing import check_writable
     from evenhand.jobs.suite.job import LoadedSuite
 
-    with command_run(options, "run", [file], has_targets=True) as command:
+    with command_run(options, "run", [file], has_targets=True, output=output) as command:
         with redirect_stdout(sys.stderr):  # What a metric's module prints on import must not spoil --json.
             suite = LoadedSuite.load(file, options.resolve_judge())
         if output:

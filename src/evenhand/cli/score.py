@@ -74,7 +74,7 @@ def score(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
     metrics = tools.applied_to(metrics)
-    with command_run(options, "score", files, has_targets=bool(targets.target)) as command:
+    with command_run(options, "score", files, has_targets=bool(targets.target), output=output) as command:
         scores = command.run_job(
             score_file,
             files,

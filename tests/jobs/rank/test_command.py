@@ -73,6 +73,7 @@ def test_a_bad_key_stops_the_run_and_keeps_an_earlier_export(cli, server, mode):
     ran = cli("rank", write_answers(50), *JUDGE, *mode, "--preferences", "pairs.jsonl")
     assert ran.code == 3 and "Incorrect API key" in ran.err and "Inconclusive" in ran.out
     assert len(server.calls) <= 10 and Path("pairs.jsonl").read_text() == "earlier"
+    assert "pairs.jsonl was not written, so it is still the earlier file." in ran.err
 
 
 def test_a_spent_budget_is_inconclusive_and_the_same_command_goes_on(cli, server):
@@ -150,3 +151,16 @@ def test_an_unwritable_folder_is_refused_before_any_call(cli, server):
     Path(".evenhand").write_text("a file, where the folder should be")
     ran = cli("rank", write_answers(), *JUDGE)
     assert (ran.code, server.calls) == (2, []) and ".evenhand" in ran.err
+
+
+@pytest.mark.parametrize("mode", [(), ("--json",)])
+def test_an_outage_says_that_the_scores_were_not_written(cli, server, mode):
+    score = ("score", write_answers(50), "--rubric", "Is it good?", *JUDGE, "--output", "out.jsonl", *mode)
+    Path("out.jsonl").write_text("earlier")
+    assert "not written" not in cli(*score, "--dry-run").err
+    Path("fixed.csv").write_text("input,output,expected\nq,a,a\n")
+    assert "not written" not in cli("score", "fixed.csv", "--metric", "exact_match", "--output", "out.jsonl").err
+    assert Path("out.jsonl").read_text() != "earlier"
+    server.script(error(401, "Incorrect API key"))
+    ran = cli(*score)
+    assert ran.code == 3 and "out.jsonl was not written, so it is still the earlier file." in ran.err
