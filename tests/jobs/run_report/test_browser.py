@@ -1,6 +1,7 @@
 import pytest
 
 import evenhand
+from evenhand.testing import ScriptedJudge
 from harness.browser import HAS_BROWSER, chromium
 
 pytestmark = pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
@@ -173,3 +174,17 @@ def test_a_comparison_is_filtered_by_the_metric_that_fell(open_report):
     assert ["Never" in case for case in shown(page)] == [True, True]
     drop_down(page, "fell on").select_option(label="exact_match (5)")
     assert len(shown(page)) == 5
+
+
+def test_a_long_finding_leaves_a_slices_name_on_one_line(browser, cli, project):
+    topic = "balance_not_updated_after_transfer"
+    for day, judge in enumerate(["old", "new", "new"]):
+        rows = [{"input": f"{day} {n}", "output": "a", "topic": topic} for n in range(6)]
+        scripted = ScriptedJudge(lambda case: 1.0, name=judge)
+        evenhand.score_file(rows, evenhand.Rubric("Is it right?"), scripted, name="prod", by="topic")
+    cli("history", "prod", "--output", "history.html")
+    with browser.new_page(viewport={"width": 1280, "height": 900}) as page:
+        page.goto((project / "history.html").as_uri())
+        assert "since the judge changed" in page.locator(".finding").inner_text()
+        lines = "cell => { const all = new Range(); all.selectNodeContents(cell); return all.getClientRects().length }"
+        assert page.get_by_role("cell", name=topic).evaluate(lines) == 1

@@ -259,3 +259,9 @@ def test_a_kind_of_result_that_is_not_listed_shows_nothing_of_its_own(monkeypatc
 
 def test_every_kind_of_result_that_keeps_any_text_has_a_marked_run():
     assert {kind.replace("_", " ") for kind in no_texts.KEPT} <= set(RUNS)
+
+
+def test_the_note_on_a_sample_is_no_warning(cli):
+    evenhand.score_file(rows(), "exact_match", where={"topic": "billing"}, sample=5)
+    shown = cli("report", "--no-texts").out
+    assert "a sample of" in shown and "warning" not in shown

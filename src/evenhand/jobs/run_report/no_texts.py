@@ -175,6 +175,8 @@ def _aliases_of_rubrics(run: StoredRun, baselines: Sequence[ReportedChanges]) ->
 def _result_without_texts(result: Evaluation, withholder: Withholder) -> Evaluation:
     if result.kind not in KEPT:
         return WithheldResult.of(result)
+    if result.selection:  # Its note is no warning, and the report's headline has its counts.
+        result = replace(result, notes=tuple(note for note in result.notes if note != str(result.selection)))
     copy = withholder.copy(result, KEPT[result.kind])
     if isinstance(copy, Scores) and copy.gate:
         return replace(copy, gate=_reworded(copy.gate))
