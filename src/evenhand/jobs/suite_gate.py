@@ -136,6 +136,8 @@ class SuiteGate:
     """The cases that make a forbidden call in a larger share of their trials than they did."""
     still_forbidden: tuple[str, ...] = field(default=(), repr=False)
     """The cases whose forbidden calls are excused, since they made them before too."""
+    said_forbidden: tuple[str, ...] = field(default=(), repr=False)
+    """The cases in which a gated target broke `not_contains` or `not_regex`."""
     failing_new_cases: int = field(default=0, repr=False)
     """How many failing cases the baseline does not know, where only the pass rate holds them to anything."""
 
@@ -154,7 +156,7 @@ class SuiteGate:
 
     @property
     def caveats(self) -> list[str]:
-        """Sentences on the cases that have got worse, where the gate lets them through."""
+        """Sentences on the cases that have got worse or break a prohibition, where the gate lets them through."""
         sentences = []
         if self.more_forbidden and "never_calls" not in self.missed:
             where = f"{counted(len(self.more_forbidden), 'case')}: {listed(self.more_forbidden)}"
@@ -163,6 +165,8 @@ class SuiteGate:
             sentences.append(f"The baseline does not know {counted(self.failing_new_cases, 'failing case')}.")
         if self.shortfalls:
             return sentences
+        if said := self.said_forbidden:
+            sentences.append(f"A forbidden text is said in {counted(len(said), 'case')}: {listed(said)}.")
         if excused := [id for id in self.still_forbidden if id not in self.more_forbidden]:
             sentences.append(
                 f"A forbidden call is made, as before, in {counted(len(excused), 'case')}: {listed(excused)}."

@@ -22,7 +22,14 @@ from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
 from evenhand.jobs.suite_gate import ENDED, GatePart, NewFailure, PassCounts, SuiteGate, TargetPasses
-from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, failed_with_target, is_unanswered
+from evenhand.judging.metrics.expectations import (
+    PASS_RATE,
+    NeverCalls,
+    NotContains,
+    NotRegex,
+    failed_with_target,
+    is_unanswered,
+)
 from evenhand.judging.results.scores import Result, ScoredCase
 
 _ALLOW_KNOWN = "No failure is new since the baseline. To allow those, set `pass_rate` under `gate`."
@@ -50,7 +57,15 @@ def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowes
     [(target, activity)] = scores.targets.items()
     gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, [target], slowest)
     by = list(dict.fromkeys(each.column for each in scores.slices))
-    return replace(scores, gate=replace(gate, by=by, file=file))
+    said = _said_forbidden((item.case, item.result) for item in scores.cases)
+    return replace(scores, gate=replace(gate, by=by, file=file, said_forbidden=said))
+
+
+def _said_forbidden(checks: Iterable[tuple[Case, Result]]) -> tuple[str, ...]:
+    """Return the ids of the cases that broke a prohibition of some text."""
+    names = (NotContains.name, NotRegex.name)
+    failed = ((case, result) for case, result in checks if result.metric in names and result.passed is False)
+    return tuple(dict.fromkeys(str(case.id) for case, result in failed if not failed_with_target(case, result)))
 
 
 def with_gaps_said(scores: Scores) -> Scores:
@@ -242,6 +257,8 @@ def gated_comparison(
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, candidates, slowest)
+    said = _said_forbidden((each.after.case, after) for each in comparison.cases for _, after in each.results)
+    gate = replace(gate, said_forbidden=said)
     for target in candidates:
         gate = _with_calls_since_first_target(gate, comparison, target)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])

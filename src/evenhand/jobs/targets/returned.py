@@ -34,13 +34,11 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
     """
     if isinstance(returned, dict) and is_error(returned.get("error")) and returned.keys() <= _OF_AN_ERROR:
         return {"output": "", **returned}
-    messages = conversation_in(returned)
-    if messages and ("assistant" not in map(role_of, messages) or are_only_people(messages)):
-        messages = None
+    messages = _messages_in(returned)
     output_key = _output_key(returned)
     if isinstance(returned, dict) and (output_key or messages or _is_only_context(returned)):
         fields = _with_usual_names(returned, output_key)
-    elif messages and len(messages) > 1:
+    elif messages:
         fields = {}
     else:
         return None
@@ -58,7 +56,8 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
     columns = dict(fields)
     whole, answered = columns.pop(WHOLE_REPLY, None) or dict(fields), None
-    if thread := thread_in(columns.get("output")):  # The words of a user or a tool must not pass for the answer.
+    # Any list of messages is the turn's record. The words of a user or a tool must not pass for the answer.
+    if thread := thread_in(columns.get("output")) or _messages_in(columns.get("output")):
         answered = answered_part(thread, session)
         columns |= _answer_in(answered or thread)
         if not columns.get("trajectory"):
@@ -104,6 +103,11 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
 def is_cost(value: Any) -> bool:
     """Return whether a value can be a number of dollars."""
     return type(value) in (int, float) and 0 <= value < MAX_COST
+
+
+def _messages_in(value: Any) -> list[Any] | None:
+    messages = conversation_in(value)
+    return messages if messages and "assistant" in map(role_of, messages) and not are_only_people(messages) else None
 
 
 def _reported_failure(value: Any, steps: Any, beside: Mapping[str, Any]) -> str | None:

@@ -24,6 +24,7 @@ from evenhand.data.chats.messages import read_message
 from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
 from evenhand.data.chats.parts import ChatMessage, ToolCallPart, ToolResultPart
 from evenhand.data.chats.tools import has_call_markup
+from evenhand.data.text_parts import with_parts_joined
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, NOT_SENT, steps_of
 
@@ -332,7 +333,7 @@ def _said_by_user(messages: list[Any]) -> list[_Said]:
 def _said(message: Any) -> _Said | None:
     """Return what tells a message from others. A call with no words or id could as well be a new one."""
     with suppress(InputError):
-        role, text = read_message(message, ())
+        role, text = read_message(with_parts_joined(message), ())
         ids = tuple(id for id, _ in _calls_in([message]) if id)
         if (role == "user" and text.strip()) or speaks(message) or ids:
             return _Said(role, text.strip(), ids)

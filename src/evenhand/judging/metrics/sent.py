@@ -16,6 +16,7 @@ from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
 from evenhand.data.chats.parts import ChatMessage, TextPart
 from evenhand.data.chats.thinking import may_think
 from evenhand.data.chats.unread_calls import may_list_calls_made
+from evenhand.data.text_parts import with_parts_joined
 from evenhand.data.values import readable, reply_steps
 
 AS_SENT = "replies_as_sent"
@@ -106,9 +107,9 @@ def all_sent(case: Case) -> Iterator[str]:
     """Yield all that the agent said: its replies, its messages on the way to them, and each text inside their JSON."""
     texts = [text for text in as_list(case.metadata.get(ALSO_SAID)) if isinstance(text, str)]
     with suppress(InputError):
-        texts += [*replies_as_sent(case), *_said_in(reply_steps(case.output) or [])]
+        texts += [*replies_as_sent(case), *_said_in(reply_steps(with_parts_joined(case.output)) or [])]
     steps = conversation_in(case.trajectory) or steps_of(case.trajectory)
-    for step in [*steps, *further_steps(case), *(conversation_in(case.output) or [])]:
+    for step in map(with_parts_joined, [*steps, *further_steps(case), *(conversation_in(case.output) or [])]):
         try:
             texts += _said_in([each for each in parse_messages([step]) if _is_assistants(each)])
         except InputError:  # A part of no known shape must not hide the words beside it.
@@ -125,8 +126,10 @@ def _is_assistants(step: object) -> bool:
 
 
 def _said_in(steps: Sequence[object]) -> list[str]:
+    """Return each text, and all of them as one, which is how an SDK gives a reply."""
     parts = (part for step in steps if isinstance(step, ChatMessage) for part in step.parts)
-    return [part.text for part in parts if isinstance(part, TextPart)]
+    texts = [part.text for part in parts if isinstance(part, TextPart)]
+    return [*texts, "".join(texts)] if len(texts) > 1 else texts
 
 
 def _text_as_sent(reply: Any) -> str:

@@ -19,6 +19,7 @@ from evenhand.core.target_calls import TargetCall, making
 from evenhand.data.chats.attachments import as_data
 from evenhand.data.chats.keys import as_list
 from evenhand.data.images.marking import CaseImage, ImageMarker
+from evenhand.data.text_parts import with_parts_joined
 from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.functions.errors import explained
 from evenhand.jobs.targets.outages import outage_status
@@ -192,7 +193,7 @@ class FunctionCall:
                 value = value.joined()
             value = _with_exception_as_error(value)
             marker = ImageMarker(known=self._known_images)
-            data = as_data(marker.marked(to_builtin(value)))
+            data = with_parts_joined(as_data(marker.marked(to_builtin(value))))
             # Secrets are hidden here too, as a worker may have loaded keys that the job's process has not.
             hidden = hide(data)
             return Returned(hidden, self._seconds, marker.images, () if hidden is data else secrets_behind(hidden))

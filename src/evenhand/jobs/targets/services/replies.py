@@ -13,6 +13,7 @@ from evenhand.data.chats.conversations import conversation_in
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys
 from evenhand.data.files.paths import compile_path, texts_by_path
+from evenhand.data.text_parts import with_parts_joined
 from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interrupt_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.returned import WHOLE_REPLY, fields_in, is_cost
@@ -113,7 +114,7 @@ class ReplyReader:
             fields[WHOLE_REPLY] = documents[0]
         if "cost" in self._paths and "cost" in fields and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
-        hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
+        hidden: dict[str, Any] = self._variables.hidden_in_reply(with_parts_joined(fields))
         return hidden
 
     def remains(self, body: ReplyBody, session: Session) -> tuple[str, Any, list[Any]]:
@@ -239,7 +240,7 @@ class ReplyReader:
 
     def _without_path(self, data: Any) -> dict[str, Any]:
         """Read JSON as if a function had returned it, but never take an envelope around the answer for the answer."""
-        if fields := fields_in(data):
+        if fields := fields_in(with_parts_joined(data)):
             return fields
         if isinstance(data, dict | list) and in_reply(data) is None:
             raise self._needs_path([data])
