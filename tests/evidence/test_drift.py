@@ -126,3 +126,9 @@ def test_a_lasting_fall_takes_more_runs_with_more_slices_or_a_shorter_history(ea
 
     assert found([0.0] * needed) == [(earlier, 0)]
     assert not found([0.0] * (needed - 1)) and not found([0.8] * needed)
+
+
+def test_a_stray_failure_among_the_earlier_runs_only_delays_a_lasting_fall():
+    earlier = [1.0] * 7 + [0.0] + [1.0] * 7
+    assert not any(find_lasting_falls(earlier + [0.0] * 4, 8))
+    assert [fall.start for fall in find_lasting_falls(earlier + [0.0] * 5, 8)] == [15]

@@ -193,16 +193,16 @@ def is_far_below(means: Sequence[float], precisions: Sequence[Precision]) -> boo
 
 
 def find_lasting_falls(means: Sequence[float], tests: int = 1) -> Iterator[Fall]:
-    """Yield each series of runs that are all far under the median of the earlier ones, and under every one of them.
+    """Yield each series of runs that are all far under the median of the earlier ones, for too long to be chance.
 
-    It needs no units, so it sees a slice that is one repeated question. Of n runs in a random order, the last k are the
-    lowest with a chance of at most 1 / C(n, k), and that sets how many it takes. They never join the level.
+    It needs no units, so it sees a slice that is one repeated question. The runs that fell never join the level.
     """
     level, start = [0], 1
     while start < len(means):
         earlier = [means[place] for place in level]
         low = _low_at_first(means[start:], earlier)
-        if len(low) >= SHORTEST_LASTING and math.comb(len(level) + len(low), len(low)) >= tests / LASTING_LEVEL:
+        lengths = range(SHORTEST_LASTING, len(low) + 1)
+        if any(_chance_in_a_row(low[:length], earlier) <= LASTING_LEVEL / tests for length in lengths):
             last = start + len(low) - 1
             yield Fall(start=start, raised=last, ended=None, before=median(earlier), after=fmean(low), level=level[:])
             start = last + 1
@@ -212,8 +212,15 @@ def find_lasting_falls(means: Sequence[float], tests: int = 1) -> Iterator[Fall]
 
 
 def _low_at_first(means: Sequence[float], earlier: Sequence[float]) -> list[float]:
-    lowest, usual = min(earlier), median(earlier)
-    return list(takewhile(lambda mean: mean < lowest - TINY and reaches(usual - mean, LARGE_FALL), means))
+    usual = median(earlier)
+    return list(takewhile(lambda mean: reaches(usual - mean, LARGE_FALL), means))
+
+
+def _chance_in_a_row(last: Sequence[float], earlier: Sequence[float]) -> float:
+    """Return the chance that the last runs would all be this low, were all the runs in a random order."""
+    highest = max(last) + TINY
+    as_low = len(last) + sum(mean <= highest for mean in earlier)
+    return math.comb(as_low, len(last)) / math.comb(len(earlier) + len(last), len(last))
 
 
 def is_back(fall: Fall, units: float, means: Sequence[float], precisions: Sequence[Precision]) -> bool:

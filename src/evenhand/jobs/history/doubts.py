@@ -31,7 +31,7 @@ class HistoryDoubt:
         kind: "early" if only the variation between days could explain it, while too few runs show that. Otherwise it
             is a large fall from the earlier runs' median, of one "run" or of the "new rows" of one that counts whole.
             With "unscored", it shows only if every run's unscored rows are counted as 0.
-            With "lasting", several runs in a row are far down and under every earlier one.
+            With "lasting", several runs in a row are far down, for too long to be chance.
     """
 
     fall: Fall
