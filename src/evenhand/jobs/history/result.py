@@ -419,7 +419,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += f" about {_day(runs[fall.start])}, which sampling cannot explain."
         elif doubt.kind == "lasting":
             low = sum(fall.start <= place <= fall.raised for place in each.runs_of(fall) if place in each.counted)
-            sentence += f" about {_day(runs[fall.start])}, and stayed under its earlier runs for {counted(low, 'run')}."
+            sentence += f" about {_day(runs[fall.start])}, and stayed far down for {counted(low, 'run')}."
         elif doubt.kind == "unscored":
             sentence += f" about {_day(runs[fall.start])}, if unscored rows are counted as 0."
         elif doubt.kind == "new rows":
