@@ -31,6 +31,7 @@ from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.labels.tables import LOST_LETTERS, about_ids_made_dates, comparable_text, has_lost_letters
 
 _COMPARED_OUTPUT_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}")
+_ONE_LABEL = {"yes or no": "the majority's", "pair": "their median, in the order a, tie, b", "scale": "their mean"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +85,7 @@ class FilledSample:
         shared = [case for case in cases if len(case.ratings) > 1]
         raters = sorted({rating.rater for case in shared for rating in case.ratings})
         note = f"The {len(raters):,} raters differ on {disputed:,} of {counted(len(shared), 'shared case')}."
-        note += " The label is their mean." if self.kind == "scale" else " The label is the majority's."
+        note += f" The label is {_ONE_LABEL[self.kind]}."
         if split := sum(is_split(case, self.kind) for case in shared):
             note += f" An even split, as on {split:,} of them, counts as half way."
         alpha = raters_alpha(tie_breaks(as_arrays(shared, raters, self.kind)).rest, np.arange(len(shared)))

@@ -32,9 +32,13 @@ FEWEST_PROMPTS = 10
 SOURCE_COLUMN = "source_key"
 ORDER_COLUMN = "label_order"
 """A row's place in the draw, from 1. It tells a skipped row from one not yet reached, however the table is sorted."""
+ROW_COLUMN = "label_row"
+"""In a settled file, the row's place and how many rows there are, which shows if any was deleted."""
+ANSWERS_COLUMN = "label_answers"
+"""In a settled file, each rater's answer and note, for whoever settles it in a spreadsheet."""
 RESERVED_COLUMNS = (
     *("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped"),
-    ORDER_COLUMN,
+    *(ORDER_COLUMN, ROW_COLUMN, ANSWERS_COLUMN),
 )
 """The columns that a table of labels uses for itself."""
 

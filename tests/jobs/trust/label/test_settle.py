@@ -382,7 +382,8 @@ def test_a_dispute_that_was_settled_in_a_spreadsheet_stays_settled_with_fewer_ra
     for name, labels in {"a": "yes yes", "b": "yes yes", "c": "no yes"}.items():
         write(f"{name}.csv", labels.split())
     with labelling(team("a.csv", "b.csv", "c.csv")):
-        write_rows("edited.csv", [row | {"label": "yes", "note": "Looked at"} for row in sheet.read()])
+        edits = {"label": "yes", "note": "Looked at", "label_answers": ""}
+        write_rows("edited.csv", [row | edits for row in sheet.read()])
     Path("edited.csv").replace("labels.csv")
     if not has_backup:
         Path(".labels.csv.backup").unlink()
@@ -509,3 +510,121 @@ def test_raters_who_drew_opposite_orders_share_a_pair_whoever_exchanges_it(sheet
     AgreedFile(Path("labels.csv"), team("ada.csv", "bo.csv"))
     ids = {row["id"] for row in sheet.read()}
     assert audited_accuracy("labels.csv", verdicts_by_drawn_id(row for row in ada + bo if row["id"] in ids)) == (1, 40)
+
+
+def settle_draw(labels, drawn=True):
+    """Settles two raters who gave the same labels, where a dot is a blank."""
+    rows = sample_outputs(ONE_MODEL, len(labels)) if drawn else ONE_MODEL
+    for name in ("a.csv", "b.csv"):
+        write(name, [{"y": "yes", "n": "no", ".": ""}[each] for each in labels], rows)
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize(
+    ("gone", "drawn", "has_backup"),
+    [((2, 5), True, True), ((2, 5), False, False), ((0, 1), False, True), ((38, 39), True, False)],
+    ids=["skipped", "maybe skipped", "first", "last"],
+)
+def test_rows_deleted_from_a_settled_file_are_refused_or_count_as_skipped(sheet, gone, drawn, has_backup):
+    settle_draw("yn.yn." + "yn" * 17, drawn)
+    whole, rows = scored("labels.csv"), sheet.read()
+    if not has_backup:
+        Path(".labels.csv.backup").unlink()
+    sheet.write(sorted(rows, key=lambda row: row["output"]), separator=";")
+    assert scored("labels.csv") == whole
+    sheet.write([row for place, row in enumerate(rows) if place not in gone])
+    with pytest.raises(InputError, match=r"`label_row` shows 2 rows to be missing.* Nobody can know.* --settle"):
+        scored("labels.csv")
+    for job in (audit_judges, align_judge):
+        with pytest.warns(EvenhandWarning, match="2 rows to be missing.* Each counts as skipped"):
+            job("labels.csv", verdicts=VERDICTS)
+    if gone != (2, 5):
+        write_rows("rest.csv", [rows[place] for place in gone])
+        assert scored(["labels.csv", "rest.csv"]) == whole
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+    assert scored("labels.csv") == whole
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+def test_a_settled_file_that_was_sent_on_shows_its_deleted_disputes(sheet):
+    write("a.csv", ["yes", "no"] * 20, ONE_MODEL)
+    write("b.csv", ["yes", "no"] * 19 + ["no", "yes"], ONE_MODEL)
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+    kept = [row for row in sheet.read() if row["label_status"] != "disputed"]
+    with pytest.raises(InputError, match="2 rows to be missing"):
+        scored(kept)
+    assert audit_judges(kept, verdicts=VERDICTS).skipped == 2
+    older = [{name: cell for name, cell in row.items() if name not in ("label_row", "label_answers")} for row in kept]
+    assert scored(older)[0].overall.labels == 38
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+def test_rows_that_no_rater_reached_can_be_deleted_until_one_is_labelled(sheet):
+    settle_draw("yn" * 15 + "." * 10)
+    rows = sheet.read()
+    assert scored(rows[:30]) == scored(rows)
+    with pytest.raises(InputError, match="9 rows to be missing"):
+        scored([*rows[:30], rows[35] | {"label": "yes"}])
+    sheet.write([*rows[:39], rows[39] | {"label": "yes"}])
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+    with pytest.raises(InputError, match="1 row to be missing"):
+        scored(sheet.read()[:39])
+
+
+@pytest.mark.parametrize("has_backup", [True, False])
+def test_settling_again_without_a_rater_is_refused(sheet, has_backup):
+    write("a.csv", ["yes", "yes"], note="Fine\nEve said so")
+    write("b.csv", ["no", "yes"], rater="=Bo")
+    write("c.csv", ["yes", "yes"])
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv", "c.csv"))
+    if not has_backup:
+        Path(".labels.csv.backup").unlink()
+    before = sheet.read()
+    with pytest.raises(InputError, match=r"has labels by '=Bo', and a.csv and c.csv .* another name with --output"):
+        AgreedFile(Path("labels.csv"), team("a.csv", "c.csv"))
+    assert sheet.read() == before
+    assert AgreedFile(Path("labels.csv"), team("c.csv", "b.csv", "a.csv")).asked
+
+
+def test_a_settled_row_has_each_raters_answer_and_note_for_its_own_sides(sheet):
+    pair = {"id": "p", "instruction": "Q", "output_a": "x", "output_b": "y", "label": "a"}
+    write_rows("a.jsonl", [pair | {"rater": "=Ada", "note": "A is\nright"}])
+    write_rows("b.csv", [exchanged(pair) | {"rater": "Bo", "label": "a", "note": "A is short"}])
+    AgreedFile(Path("labels.csv"), team("a.jsonl", "b.csv"))
+    assert sheet.column("output_a") == ["x"]
+    assert sheet.column("label_answers") == [
+        "'=Ada said a: A is right\nBo said b: (With A and B the other way round:) A is short"
+    ]
+
+
+@pytest.mark.parametrize("job", [audit_judges, align_judge])
+def test_the_raters_answers_are_neither_shown_to_a_judge_nor_a_slice(job):
+    settle_draw("yn" * 20)
+    judge = ScriptedJudge(0.5)
+    with pytest.raises(InputError, match="`label_answers` holds the raters' answers"):
+        job("labels.csv", judge, metric=Rubric("Good?", shows=["label_answers"]))
+    with pytest.raises(InputError, match="`label_answers` holds the raters' answers"):
+        audit_judges("labels.csv", judge, metric=Rubric("Good?"), by="label_answers")
+    assert not judge.calls
+
+
+@pytest.mark.parametrize("has_backup", [True, False])
+def test_labelling_does_not_go_on_in_a_settled_file(labelling, sheet, has_backup):
+    write("a.csv", ["yes", "yes"])
+    write("b.csv", ["no", "yes"])
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+    if not has_backup:
+        Path(".labels.csv.backup").unlink()
+    before = sheet.read()
+    with pytest.raises(InputError, match=r"holds settled labels.* --settle"), labelling(ROWS):
+        pass
+    assert sheet.read() == before
+
+
+def test_the_note_on_raters_of_pairs_names_the_median():
+    rows = sample_pairs(TWO_MODELS, 30)
+    labels = [row | {"rater": label, "label": label} for row in rows for label in ("a", "tie", "b")]
+    with pytest.warns(EvenhandWarning) as notes:
+        ranked(labels)
+    assert any("The label is their median, in the order a, tie, b." in str(each.message) for each in notes)

@@ -17,7 +17,7 @@ from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PAIR, PREFERENCE, PairShape
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer, is_only_in_rows
-from evenhand.data.files import Row, Rows
+from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.rows import FILE
 from evenhand.evidence.grouped import Groups, Mask
@@ -38,7 +38,7 @@ from evenhand.jobs.labels.ratings import (
     rater_rows,
 )
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
-from evenhand.jobs.labels.sampling import SOURCE_COLUMN, source_key
+from evenhand.jobs.labels.sampling import ANSWERS_COLUMN, SOURCE_COLUMN, source_key
 from evenhand.jobs.labels.sides import drawn_turned
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale, names_a_side
@@ -49,6 +49,21 @@ _RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", 
 
 class CasesToAudit(SelectedCases):
     """The cases in the rows of labels that `where` and `sample` keep, with the labelling page's newest answers."""
+
+    def __init__(self, source: Source, needs: Sequence[str], also: Sequence[str], **options: Any) -> None:
+        super().__init__(source, needs, also, **options)
+        for name in needs:
+            self._refuse_raters_answers(name)
+
+    def column(self, name: str) -> str:
+        self._refuse_raters_answers(name)
+        return super().column(name)
+
+    def _refuse_raters_answers(self, name: str) -> None:
+        if fold_name(name) == fold_name(ANSWERS_COLUMN):
+            raise InputError(
+                f"{self.name}: `{ANSWERS_COLUMN}` holds the raters' answers, so it is not for a judge or a slice."
+            )
 
     def _up_to_date(self, rows: Rows) -> Rows:
         return with_newest_answers(rows)

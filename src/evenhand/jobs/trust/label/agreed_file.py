@@ -1,15 +1,17 @@
 """The file that settles several raters' labels. It holds every case, and the page asks only about those in dispute."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.core.text import counted, listed, printable
+from evenhand.core.text import as_text, caseless, counted, listed, printable
 from evenhand.data.files import read_rows
 from evenhand.jobs.labels.backup import BOTH_WAYS, GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
-from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
+from evenhand.jobs.labels.gaps import row_marks
+from evenhand.jobs.labels.sampling import ANSWERS_COLUMN, ROW_COLUMN, Cells, Pool, PoolRow
 from evenhand.jobs.labels.skips import ADDED, NOT_REACHED
 from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
 from evenhand.jobs.trust.label.file_rows import FileRow
@@ -32,8 +34,7 @@ class AgreedFile(LabelFile):
     done = "settled"
 
     def __init__(self, path: Path, team: TeamLabels) -> None:
-        _refuse_other_labels(path)
-        self._deleted = team.deleted
+        self._deleted, self._team_name = team.deleted, team.name
         self._rated = {case_key(row.cells, team.form): row for rows in team.cases for row in rows}
         pool = _EveryCase(name=team.name, items=lambda: team.cases, rows_of=lambda rows: [row.cells for row in rows])
         super().__init__(path, pool, team.form, n=len(team.cases), seed=0)
@@ -54,6 +55,20 @@ class AgreedFile(LabelFile):
         found_by_all = [item for item in lists[0] if all(item in other for other in lists)] if lists else None
         disputed_items = {item for items in lists for item in items} - set(found_by_all or ())
         return {"opinions": [self._worded(each, disputed_items) for each in opinions], "ticked": found_by_all}
+
+    def _check_kind(self, path: Path) -> None:
+        """Refuse a file that settling did not write, which may be a rater's own, or one settled from other raters."""
+        table = read_rows(path, (), ["id", STATUS_COLUMN, ANSWERS_COLUMN])
+        if STATUS_COLUMN not in table.fields:
+            raise InputError(f"{path} exists, and is not a file of settled labels. Choose another name with --output.")
+        given = {caseless(name) for row in self._rated.values() for name in _raters_in(_answers_text(row))}
+        earlier = {name for row in table for name in _raters_in(row.text(ANSWERS_COLUMN) or "")}
+        if missing := [repr(name) for name in sorted(earlier) if caseless(name) not in given]:
+            raise InputError(
+                f"{path} has labels by {listed(missing)}, and {self._team_name} have none under that name. Their "
+                "disputes would look agreed, so give their labels too. To start a new file without them, choose "
+                f"another name with --output. If a rater's file was only renamed, delete the `{ANSWERS_COLUMN}` column."
+            )
 
     def _worded(self, opinion: Opinion, disputed_items: set[str]) -> dict[str, Any]:
         answers = [self.form.worded(opinion.label)]
@@ -90,12 +105,19 @@ class AgreedFile(LabelFile):
         if is_new and self._rated[key].shown is not None and row.added.get(STATUS_COLUMN) in ("agreed", "one rater"):
             self._answers[key] = replace(self.answer(key), from_raters=True)
 
+    def save(self, changes: dict[str, RaterAnswer]) -> None:
+        reached = {key: self._rated[key].was_reached for key in self.entries}
+        went_on = any(changes.get(key, self.answer(key)).label is not None for key in reached if not reached[key])
+        self._row_marks = row_marks(dict.fromkeys(reached, True) if went_on else reached)
+        super().save(changes)
+
     def _history_with(self, key: str, answer: RaterAnswer) -> AnswerHistory:
         return replace(super()._history_with(key, answer), status=self._status(key, answer))
 
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
         row = super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
         row.pop(SIDES_COLUMN, None)  # The raters' files may have been mended since it was written.
+        row |= {ANSWERS_COLUMN: _answers_text(self._rated[key]) or None, ROW_COLUMN: self._row_marks[key]}
         row[GAPS_COLUMN] = self._deleted or None
         return row | ({SIDES_COLUMN: BOTH_WAYS} if self._rated[key].seen_both_ways else {})
 
@@ -115,7 +137,15 @@ class AgreedFile(LabelFile):
         return status in ("disputed", "settled")
 
 
-def _refuse_other_labels(path: Path) -> None:
-    """Refuse to go on with a file that settling did not write. It may be a rater's own."""
-    if path.exists() and path.stat().st_size and STATUS_COLUMN not in read_rows(path, (), ["id", STATUS_COLUMN]).fields:
-        raise InputError(f"{path} exists, and is not a file of settled labels. Choose another name with --output.")
+def _answers_text(row: RatedRow) -> str:
+    """Return a line for each rater. It has a word in it, since a spreadsheet would take "1: 3" for a time."""
+    lines = []
+    for each in row.opinions:
+        note = f": {each.oriented_note}" if each.note else ""
+        lines.append(" ".join(printable(f"{each.rater} said {as_text(each.label)}{note}").split()))
+    return "\n".join(lines)
+
+
+def _raters_in(answers: str) -> list[str]:
+    """Return the names in an `_answers_text`, without any apostrophe that kept it from being a formula."""
+    return re.findall(r"^'?(.+?) said ", answers, re.MULTILINE)

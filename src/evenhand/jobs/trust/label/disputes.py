@@ -22,7 +22,9 @@ from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
+    ANSWERS_COLUMN,
     ORDER_COLUMN,
+    ROW_COLUMN,
     SOURCE_COLUMN,
     Cells,
     cells_of,
@@ -32,7 +34,7 @@ from evenhand.jobs.labels.sampling import (
     output_cells,
     pair_cells,
 )
-from evenhand.jobs.labels.skips import blank_statuses
+from evenhand.jobs.labels.skips import NOT_REACHED, blank_statuses
 from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN
 from evenhand.jobs.labels.tables import comparable_text, plain_number
 from evenhand.jobs.trust.label import forms
@@ -77,6 +79,10 @@ class RatedRow:
     shown: Cells | None
     blank_status: str
     seen_both_ways: bool
+
+    @property
+    def was_reached(self) -> bool:
+        return bool(self.opinions) or self.blank_status != NOT_REACHED
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,9 +244,11 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
     columns = dict.fromkeys(name for table in tables for name in table.columns)
     own = {
         "id",
+        ANSWERS_COLUMN,
         ESCAPED_COLUMN,
         GAPS_COLUMN,
         ORDER_COLUMN,
+        ROW_COLUMN,
         SIDES_COLUMN,
         *(name for name in columns if _RATERS_COLUMNS.fits([name])),
     }

@@ -9,8 +9,15 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import caseless, shorten
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_text
 from evenhand.data.files import Row, Rows, read_rows
-from evenhand.jobs.labels.backup import OUTPUT_COLUMNS, REVISION_COLUMN, AnswerCells, LabelValue, revision_in
-from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
+from evenhand.jobs.labels.backup import (
+    OUTPUT_COLUMNS,
+    REVISION_COLUMN,
+    STATUS_COLUMN,
+    AnswerCells,
+    LabelValue,
+    revision_in,
+)
+from evenhand.jobs.labels.sampling import ROW_COLUMN, Cells, Pool, PoolRow
 from evenhand.jobs.labels.tables import comparable_text
 from evenhand.jobs.trust.label.forms import LabelForm
 from evenhand.jobs.trust.label.matching import WrittenFor, match_rows
@@ -72,6 +79,16 @@ def read_file_rows(
         )
         found.append(file_row)
     return found
+
+
+def is_settled(path: Path) -> bool:
+    """Return whether settling wrote a file. A rater may have added a `label_status` of their own."""
+    statuses = ("agreed", "one rater", "settled", "disputed")
+    try:
+        rows = read_rows(path, (), ["id", STATUS_COLUMN, ROW_COLUMN])
+        return any(row.text(STATUS_COLUMN) in statuses or row.text(ROW_COLUMN) for row in rows)
+    except InputError:  # Reading its labels will say what is wrong.
+        return False
 
 
 def is_same_rater(first: str, second: str) -> bool:

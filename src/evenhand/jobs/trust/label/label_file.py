@@ -18,7 +18,7 @@ from evenhand.jobs.labels.further_columns import further_cells, further_columns
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, Cells, Pool, PoolRow, as_written, opaque_id, place_in_draw
 from evenhand.jobs.labels.seen_texts import quantities_in, text_hashes
 from evenhand.jobs.labels.tables import write_table
-from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
+from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, is_settled, read_file_rows
 from evenhand.jobs.trust.label.forms import LabelForm
 
 
@@ -74,6 +74,8 @@ class LabelFile:
         self, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int, rater: str | None = None
     ) -> None:
         """Read the file if it exists, fill it up to `n` cases from the pool, and write it. Hold `locked` first."""
+        if path.exists() and path.stat().st_size:
+            self._check_kind(path)
         backup = LabelBackup.beside(path) if path.exists() else None  # Deleting the file is how to start again.
         self.path = path
         self.form = form
@@ -157,6 +159,14 @@ class LabelFile:
         self._report(differences)
         if differences.lost or differences.older or (self._answers, self._histories) != before:
             self.save({})
+
+    def _check_kind(self, path: Path) -> None:
+        """Refuse to go on with a settled file, whose statuses only settling can keep true."""
+        if is_settled(path):
+            raise InputError(
+                f"{path} holds settled labels. To go on with it, give the raters' files to `evenhand label --settle`. "
+                "To label afresh, choose another name with --output."
+            )
 
     def _check_rater_of(self, backup: LabelBackup, rows: list[FileRow]) -> None:
         """Refuse to put one rater's labels back under another's name, unless the file has been given that name."""
