@@ -157,9 +157,9 @@ def _summary(run: StoredRun) -> list[str]:
         if STRONG_ONLY in checks.notes:
             lines.append(STRONG_ONLY)
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"
+    saved = f"saved {dollars(usage.saved)} on " if usage.saved else ""
     return [
         *lines,
-        f"Spent {dollars(usage.cost)}{budget} on {counted(usage.calls, 'call')}; "
-        f"saved {dollars(usage.saved)} on {usage.cached:,} cached.",
+        f"Spent {dollars(usage.cost)}{budget} on {counted(usage.calls, 'call')}; {saved}{usage.cached:,} cached.",
         f"For the details: evenhand report {run.info.id}",
     ]

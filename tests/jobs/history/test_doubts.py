@@ -91,6 +91,15 @@ def test_the_table_of_slices_says_that_the_judge_changed(cli):
         assert "worse before the judge changed" in page and f"{others} since the judge changed" in page
 
 
+@pytest.mark.parametrize("accept", [False, True])
+def test_the_table_of_slices_tells_of_a_fall_that_has_ended(cli, accept):
+    for day, rate in enumerate([0.9] * 3 + [0.2] + [0.2 if accept else 0.9] * 3):
+        score(rows(rate, topic="refunds") + rows(0.9, topic="rest"), by="topic")
+        history(accept=accept and day == 3)
+    cli("history", "prod", "--output", "page.html")
+    assert history() and ("fell, and is back" in Path("page.html").read_text()) != accept
+
+
 def states():
     return [each["state"] for each in history().to_dict()["series"]]
 

@@ -21,9 +21,9 @@ def test_a_falls_figure_leaves_out_the_good_runs_that_do_not_yet_end_it():
     assert [each.after for each in history().recovered] == [standing.after]
 
 
-def test_a_level_that_no_run_was_at_is_called_an_average():
+def test_a_level_that_no_run_was_at_is_told_with_their_range():
     days(0.5, 0.5, *[0.9] * 4, 0.05)
-    assert "fell from an average of 0.77 (runs at 0.50 to 0.90) to 0.05" in history().conclusion
+    assert "fell from about 0.77 (runs at 0.50 to 0.90) to 0.05" in history().conclusion
 
 
 @pytest.mark.parametrize(("good_days", "rate"), [(5, 0.2), (2, 0.65)])

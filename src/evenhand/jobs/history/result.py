@@ -364,14 +364,14 @@ def _day(run: RunReadings) -> str:
 
 
 def _fell(series: FollowedSeries, fall: Fall) -> str:
-    """Return a clause on a fall. If the runs before it were at several levels, their average is called one."""
+    """Return a clause on a fall. If the runs before it were at several levels, its level is only "about" theirs."""
     words = format_fall(fall.before, fall.after)
     means = [series.readings[place].mean for place in fall.level if place in series.readings]
     apart = [each for each in means if not each.low <= fall.before <= each.high]
     if any(abs(each.estimate - fall.before) >= ANOTHER_LEVEL for each in apart):
         estimates = [each.estimate for each in means]
         words = words.replace(" to ", f" (runs at {min(estimates):.2f} to {max(estimates):.2f}) to ")
-        words = words.replace("from", "from an average of")
+        words = words.replace("from", "from about")
     return f"{shorten(series.key.name, 200)} {words}"
 
 

@@ -220,7 +220,7 @@ class PairwiseAnalysisResult(Evaluation):
     def _matrix(self, models: list[str]) -> Matrix:
         shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
         counts = [[own.get(rival, 0) for rival in models] for own in map(self.pair_counts.get, models) if own]
-        matrix = Matrix("How often the row beat the column", models, shares, counts)
+        matrix = Matrix("How often the row beat the column, with a tie as half", models, shares, counts)
         if not self.judge:
             return replace(matrix, noun="votes")
         return replace(matrix, row_facet="model", column_facet="rival")

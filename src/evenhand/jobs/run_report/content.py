@@ -288,8 +288,8 @@ class Report:
         return {name: usage.to_dict() | {"saved": usage.saved} for name, usage in self.run.usage_by(by).items()}
 
     def _cost_table(self, heading: str, by: str) -> Table:
-        rows = [
-            [name, f"{usage.calls:,}", f"{usage.cached:,}", dollars(usage.cost), dollars(usage.saved)]
-            for name, usage in self.run.usage_by(by).items()
-        ]
+        rows = []
+        for name, usage in self.run.usage_by(by).items():
+            saved = dollars(usage.saved) if usage.saved else ""  # Replies with no known price add nothing to it.
+            rows.append([name, f"{usage.calls:,}", f"{usage.cached:,}", dollars(usage.cost), saved])
         return Table(f"By {heading.lower()}", [heading, "Calls", "Cached", "Spent", "Saved"], rows)
