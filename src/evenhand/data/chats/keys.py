@@ -71,15 +71,21 @@ class Keys:
 
     def has(self, *names: str) -> bool:
         """Return whether any of these keys is there."""
-        return any(name in self._left for name in names)
+        return not self._left.keys().isdisjoint(names)
 
     def get(self, *names: str) -> Any:
         """Return the value of the first of these keys that is there, or None."""
-        return next((self._left[name][1] for name in names if name in self._left), None)
+        for name in names:  # A generator would take several times as long, and all parsing comes through here.
+            if name in self._left:
+                return self._left[name][1]
+        return None
 
     def text(self, *names: str) -> str | None:
         """Return the first value of these keys that is a string, or None."""
-        return next((value for value in map(self.get, names) if isinstance(value, str)), None)
+        for name in names:
+            if name in self._left and isinstance(value := self._left[name][1], str):
+                return value
+        return None
 
     def take(self, *names: str) -> Any:
         """Remove and return the value of the first of these keys that is there, or None."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evenhand.core.errors import InputError
@@ -96,11 +97,11 @@ class ConversingTarget(Target):
         dialogue = _Dialogue(self._agent, session)
         for turn, message in enumerate(script, 1):
             if ending := await dialogue.send(message):
-                return dialogue.output(ending)
+                return await dialogue.output(ending)
             if wanted_user or turn < len(script):
                 await dialogue.save()
         if not wanted_user:
-            return dialogue.output("The script ended.")
+            return await dialogue.output("The script ended.")
 
         user = SimulatedUser(
             model=self._user_models[wanted_user.get("model")],
@@ -111,14 +112,14 @@ class ConversingTarget(Target):
         for turn in range(len(script), wanted_user["max_turns"]):
             outcome = await user.speak(session.turns)
             if isinstance(outcome, Unscored):
-                return dialogue.broken_off("The simulated user failed.", outcome.reason)
+                return await dialogue.broken_off("The simulated user failed.", outcome.reason)
             # A dry run goes on to the limit, so that it counts the most calls that there could be.
             said = UserMessage(f"{turn}. {outcome.stand_in}") if isinstance(outcome, Planned) else outcome.value
             ending = await dialogue.send(said.text) if said.text else None
             if ending := ending or said.ending:
-                return dialogue.output(ending)
+                return await dialogue.output(ending)
             await dialogue.save()
-        return dialogue.output("It reached max_turns.")
+        return await dialogue.output("It reached max_turns.")
 
 
 class _Dialogue:
@@ -134,18 +135,26 @@ class _Dialogue:
         """Each reply as it came, with any thinking."""
         self._answered: dict[str, Any] = {}
         """The column that holds the conversation as of its last whole reply."""
+        self._said: dict[str, None] = {}
+        """Each text in any reply, in order."""
+        self._further_steps: list[Any] = []
 
     async def send(self, text: str) -> str | None:
         """Have the agent answer a message, and return why the conversation cannot go on, if it cannot."""
         self._session.add("user", text)
         self._messages.append({"role": "user", "content": text})
         reply = await self._agent.make(self._session)
+        return await self._agent.aside(partial(self._take, reply))
+
+    def _take(self, reply: Output | Planned) -> str | None:
         if isinstance(reply, Planned):
             reply = stand_in(self._agent, self._session.question, ["context", "trajectory"])
         if not (reply.failure or reply.unscored):
             self._sent += reply.columns.get(AS_SENT) or [reply.value]
             reply = _with_text(reply)
         self._replies.append(reply)
+        self._said |= dict.fromkeys(all_sent(reply.case))
+        self._further_steps += further_steps(reply.case)
         if reply.failure or reply.unscored:
             self._messages += _steps_of(reply)
             return "The agent failed." if reply.failure else "The agent's reply could not be had."
@@ -164,10 +173,13 @@ class _Dialogue:
     async def save(self) -> None:
         """Store the turns so far, so that stopping the run cannot erase what the agent did in them."""
         if self._session.save:
-            await self._session.save(self.broken_off("The run stopped.", "The conversation was not over."))
+            await self._session.save(await self.broken_off("The run stopped.", "The conversation was not over."))
 
-    def output(self, ending: str) -> Output:
+    async def output(self, ending: str) -> Output:
         """Return the last reply, with all that came before it."""
+        return await self._agent.aside(partial(self._whole, ending))
+
+    def _whole(self, ending: str) -> Output:
         last, turn = self._replies[-1], f"Turn {len(self._replies)}:"
         is_timed = not last.unscored and all(reply.latency is not None for reply in self._replies)
         columns = {name: each for name, each in last.columns.items() if name not in (ALSO_SAID, ALSO_DONE)}
@@ -194,7 +206,7 @@ class _Dialogue:
         )
         return self._with_all_seen(whole)
 
-    def broken_off(self, ending: str, why: str) -> Output:
+    async def broken_off(self, ending: str, why: str) -> Output:
         """Return what there is of a conversation that stopped between turns, which is not the agent's fault."""
         cause = f"{ending} {why}"
         so_far = Output(
@@ -207,7 +219,7 @@ class _Dialogue:
             is_outage=True,
             waited=self._longest_wait(),
         )
-        return self._with_all_seen(so_far)
+        return await self._agent.aside(partial(self._with_all_seen, so_far))
 
     def _context(self) -> list[Any] | None:
         contexts = [reply.context for reply in self._replies if reply.context is not None]
@@ -219,12 +231,10 @@ class _Dialogue:
 
     def _with_all_seen(self, whole: Output) -> Output:
         """Add whatever any reply said or did that was lost in making one list of messages of them all."""
-        kept_texts, kept_steps = set(all_sent(whole.case)), further_steps(whole.case)
-        cases = [reply.case for reply in self._replies]
-        said = dict.fromkeys(text for case in cases for text in all_sent(case) if text not in kept_texts)
-        return with_seen(
-            whole, said, (step for case in cases for step in further_steps(case) if step not in kept_steps)
-        )
+        kept_texts = set(all_sent(whole.case))
+        kept_steps = further_steps(whole.case) if self._further_steps else []
+        said = (text for text in self._said if text not in kept_texts)
+        return with_seen(whole, said, (step for step in self._further_steps if step not in kept_steps))
 
     def _gap_in_steps(self) -> str | None:
         """Return which turn gave no trajectory, if another gave one."""

@@ -1,9 +1,9 @@
 """A target, and what it gives for one question."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from evenhand.core.outcomes import Cost, Planned
 from evenhand.core.secrets import can_be_revealed, hide_fields
@@ -14,6 +14,9 @@ from evenhand.data.images.marking import CaseImage
 from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.sessions import Session
 from evenhand.llm.gateway.journal import EvaluationRecorder
+from evenhand.llm.gateway.loop import on_side_loop
+
+T = TypeVar("T")
 
 OUTPUTS = "outputs"
 """The kind under which outputs are recorded. They are no evaluation, so no report shows them."""
@@ -143,6 +146,14 @@ class Target(ABC):
     def may_block_the_loop(self) -> bool:
         """Whether it runs the user's code on the job's event loop, where it could add to other targets' latency."""
         return False
+
+    async def aside(self, work: Callable[[], T]) -> T:
+        """Do some reading of its replies where that cannot hold up the calls that are being timed."""
+
+        async def read() -> T:
+            return work()
+
+        return await on_side_loop("reading", read()) if self.may_block_the_loop else work()
 
     def may_return(self, column: str) -> bool:
         """Return whether its outputs may come with this field or further column, so that a file need not have it."""

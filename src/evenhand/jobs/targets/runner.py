@@ -355,7 +355,7 @@ class TargetRunner:
             await record.add(output)
         if isinstance(target, Recorded) or EARLIER_VERDICTS in output.columns:
             output = with_hidden_values_noted(output, self.metrics)
-        return ready_to_judge(output, self.metrics)
+        return await target.aside(partial(ready_to_judge, output, self.metrics))
 
     async def _fail_as_blank(self, target: Target, question: Case) -> None:
         key = target.key(question)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import accumulate, dropwhile, takewhile
 from typing import Any, NamedTuple
 
@@ -49,6 +50,24 @@ class _CallEnd(NamedTuple):
     id: str | None
     text: str
     failed: bool
+
+
+@dataclass(slots=True)
+class _Earlier:
+    """The calls of a session's earlier turns, so that no turn has to read those steps again."""
+
+    ids: set[str] = field(default_factory=set)
+    identities: Counter[str] = field(default_factory=Counter)
+    outcomes: list[_CallEnd] = field(default_factory=list)
+
+    def add(self, new: list[Any], given: list[Any]) -> None:
+        """Take in a turn's own steps, and any steps that were given for the first time."""
+        for call in (call for step in new for call in _calls(step)):
+            if call.id:
+                self.ids.add(call.id)
+                self.identities[_identity(call)] += 1
+        for step in [*new, *(each for each in given if each not in new)]:
+            self.outcomes += _outcomes(step)
 
 
 def own_steps(trajectory: Any, session: Session) -> Any:
@@ -153,27 +172,27 @@ def new_steps(trajectory: Any, reply: Any, session: Session) -> tuple[Any, list[
     steps = conversation_in(own) or own
     if not isinstance(steps, list):
         return own, [], others
-    earlier, given = session.kept.get("steps", []), session.kept.get("given", [])
+    given = session.kept.get("given", [])
+    earlier = session.kept.setdefault("earlier", _Earlier())
     changed: list[Any] = []
     if not given:
         new = steps
     elif _said_by_user(messages):
         before_turn, _ = _without_repeats(messages[: len(messages) - len(steps)], earlier, given, session)
-        ids = {call.id for step in earlier for call in _calls(step) if call.id}
-        new = [*(step for step in before_turn if not _calls(step) and ids & _result_ids(step)), *steps]
+        new = [*(step for step in before_turn if not _calls(step) and earlier.ids & _result_ids(step)), *steps]
     else:
         new, changed = _without_repeats(steps, earlier, given, session)
-    session.kept["steps"] = [*earlier, *new]
-    session.kept["given"] = [*given, *(step for step in messages or steps if step not in given)]
+    newly_given = [step for step in messages or steps if step not in given]
+    earlier.add(new, newly_given)
+    session.kept["given"] = [*given, *newly_given]
     return (own if new == steps else new), changed, others
 
 
 def _without_repeats(
-    steps: list[Any], earlier: list[Any], given: list[Any], session: Session
+    steps: list[Any], earlier: _Earlier, given: list[Any], session: Session
 ) -> tuple[list[Any], list[Any]]:
     """Return the steps that are new, and the repeats that have changed. `given` has the `earlier` ones as they came."""
-    known = Counter(_identity(call) for step in earlier for call in _calls(step) if call.id)
-    outcomes = [each for step in [*earlier, *given] for each in _outcomes(step)]
+    known, outcomes = earlier.identities.copy(), earlier.outcomes
     answers = set(map(_said, session.conversation)) - {None}
     new: list[Any] = []
     changed, repeated_ids = [], set[str | None]()

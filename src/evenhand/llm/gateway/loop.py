@@ -2,7 +2,8 @@
 
 Every call to a model is made on the one shared loop, so that connections, limits and calls in flight are common to all
 threads and all users' loops. A job that was called in its blocking form runs on a job loop, which it has to itself.
-So a job that spends seconds reading or analysing holds up no call and no other job.
+So a job that spends seconds reading or analysing holds up no call and no other job. Side loops keep a target's clock
+apart from the reading of its replies.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from evenhand.core.errors import EvenhandError
 from evenhand.core.threads import THREAD_PREFIX, InterruptibleFuture, start_thread
@@ -99,6 +100,7 @@ class ProcessLoops:
     def __init__(self) -> None:
         self.shared: BackgroundLoop | None = None
         self.for_jobs: list[BackgroundLoop] = []
+        self.side: dict[str, BackgroundLoop] = {}
         self.lock = threading.RLock()
 
     def started_shared(self) -> BackgroundLoop:
@@ -110,6 +112,14 @@ class ProcessLoops:
                         keep_running_loops_apart()
                     self.shared = BackgroundLoop("calls")
         return self.shared
+
+    def started_side(self, name: str) -> BackgroundLoop:
+        if threads_are_greenlets():
+            return self.started_shared()
+        with self.lock:
+            if name not in self.side:
+                self.side[name] = BackgroundLoop(name)
+            return self.side[name]
 
     def least_busy(self) -> BackgroundLoop:
         """Return the first idle job loop, so that jobs which follow one another all run on the same one."""
@@ -150,6 +160,13 @@ async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
     if asyncio.get_running_loop() is shared.loop:
         return await work
     return await asyncio.wrap_future(shared.submit(work))
+
+
+async def on_side_loop(name: Literal["exchanges", "reading"], work: Coroutine[Any, Any, T]) -> T:
+    """Await a coroutine on a loop that does only one kind of work."""
+    with _closed_on_error(work):
+        side = _own_loops().started_side(name)
+    return await asyncio.wrap_future(side.submit(work))
 
 
 @contextmanager

@@ -175,7 +175,6 @@ class FunctionCall:
 
     async def _contained(self) -> CallResult:
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
-        started = time.monotonic()
         try:
             with making(self._target_call):
                 value = await self._value()
@@ -187,7 +186,7 @@ class FunctionCall:
             if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
                 raise
             original = error.args[0] if isinstance(error, _RaisedInThread) else error
-            return _result_of_error(original, time.monotonic() - started)
+            return _result_of_error(original, self._seconds)
         try:
             if isinstance(value, _Pieces):
                 value = value.joined()
@@ -204,9 +203,11 @@ class FunctionCall:
     async def _value(self) -> Any:
         value = await self._called_in_thread()
         started = time.monotonic()
-        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-            value = await _StepTimer(self._awaited(value), self._add_blocking)
-        self._seconds += time.monotonic() - started
+        try:
+            if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+                value = await _StepTimer(self._awaited(value), self._add_blocking)
+        finally:
+            self._seconds += time.monotonic() - started
         return value
 
     async def _awaited(self, value: Any) -> Any:
@@ -225,18 +226,23 @@ class FunctionCall:
         done: Future[Any] = Future()
         done.set_running_or_notify_cancel()
 
-        def work() -> None:
+        def timed_call() -> Any:
             started = time.monotonic()
             try:
                 value = self._call()
-                if isinstance(value, Iterator) and not inspect.isawaitable(value):
-                    value = self._pieces.extended(value)
+                is_stream = isinstance(value, Iterator) and not inspect.isawaitable(value)
+                return self._pieces.extended(value) if is_stream else value
+            finally:
+                self._seconds = time.monotonic() - started
+
+        def work() -> None:
+            try:
+                value = timed_call()
             except (SettingsError, StoreError) as error:
                 done.set_exception(error)
             except BaseException as error:
                 done.set_exception(_RaisedInThread(error))
             else:
-                self._seconds = time.monotonic() - started
                 done.set_result(value)
 
         self._run_in_thread(partial(copy_context().run, work))

@@ -88,7 +88,8 @@ class FunctionTarget(Target):
     async def make(self, session: Session) -> Output | Planned:
         if current_run().dry_run:
             return PLANNED
-        return last_of([self._output_of(result, session) for result in await self._call(session)])
+        results = await self._call(session)
+        return await self.aside(lambda: last_of([self._output_of(result, session) for result in results]))
 
     def _output_of(self, result: CallResult, session: Session) -> Output:
         output = Output(session.question, self.name)

@@ -1,7 +1,8 @@
 """Receiving the body of a service's reply. A stream lasts until the server ends it, whatever its events say."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from aiohttp import ClientResponse
@@ -36,6 +37,7 @@ class ReplyBody:
     Attributes:
         text: The reply, once it is whole.
         events: Those of a stream, once it is whole.
+        seconds: How long the exchange took, however it ended.
     """
 
     content_type: str = ""
@@ -44,7 +46,18 @@ class ReplyBody:
     received: bytearray = field(default_factory=bytearray)
     text: str = ""
     events: list[StreamEvent] | None = None
+    seconds: float = 0.0
+    _started_at: float = 0.0
     _last_mark_at: float = 0.0
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Time the exchange."""
+        self._started_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds = time.monotonic() - self._started_at
 
     async def receive(self, response: ClientResponse) -> None:
         """Keep a body's bytes until the server ends it, or raise `FailedReply` if it is too large."""
@@ -57,21 +70,24 @@ class ReplyBody:
             if _END_MARK in self.received[1 - len(_END_MARK) - len(chunk) :]:  # Two chunks may share it.
                 self._last_mark_at = time.monotonic()
 
-    async def receive_error(self, response: ClientResponse) -> str:
-        """Read the body of an error, and return what it says."""
+    async def receive_error(self, response: ClientResponse) -> None:
+        """Keep the body of an error."""
         self.is_error = True
         with suppress(FailedReply):
             await self.receive(response)
+
+    @property
+    def complaint(self) -> str:
+        """What the body of an error says."""
         return complaint_of(self.so_far[:MAX_ERROR_BYTES])
 
     def take_as_whole(self) -> float:
-        """Read what came as the whole reply, and return when it ended, by the monotonic clock.
+        """Read what came as the whole reply, and return the seconds until it ended.
 
         Raises:
             FailedReply: If it is a stream with an error, or with anything that is no whole event.
             InputError: If it is not text.
         """
-        now = time.monotonic()
         if self.content_type == EVENT_STREAM:
             lines = lines_in(self.so_far)
             self.events = server_sent_events(lines)
@@ -83,7 +99,7 @@ class ReplyBody:
                 self.events = json_lines(self.text)
                 _check_none_is_an_error(self.events)
                 check_json_lines(self.events)
-        return self._last_mark_at if self.events and self.events[-1].is_end_mark else now
+        return self._last_mark_at - self._started_at if self.events and self.events[-1].is_end_mark else self.seconds
 
     def is_whole_after(self, interruption: Exception) -> bool:
         """Return whether a stream had only been left open after `[DONE]`.

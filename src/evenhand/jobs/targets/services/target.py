@@ -5,7 +5,6 @@ import os
 import random
 import time
 from dataclasses import replace
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -36,6 +35,7 @@ from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_colu
 from evenhand.jobs.targets.threads import own_steps
 from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.llm.gateway import current_run, sending
+from evenhand.llm.gateway.loop import on_side_loop
 from evenhand.llm.providers.failures import HttpError
 
 CONNECT_SECONDS = 10.0
@@ -139,7 +139,7 @@ class ServiceTarget(Target):
         warn_all(self._reader.endings.take_notes(self.name))
         client, self._client = self._client, None
         if client is not None:
-            await client.close()
+            await on_side_loop("exchanges", client.close())
 
     async def _attempt(
         self, request: ServiceRequest, session: Session, timeout: float
@@ -163,20 +163,15 @@ class ServiceTarget(Target):
     async def _exchange(self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody) -> Output:
         """Return the output of one request, and leave in `body` whatever came, however it ends."""
         output = Output(session.question, self.name)
-        client = self._connect(timeout)
-        started = time.monotonic()
         try:
             try:
-                async with asyncio.timeout(timeout), self._send(client, request, session) as response:
-                    session.kept.setdefault("cookies", {}).update(response.cookies)
-                    if not 200 <= response.status < 300:
-                        output = replace(output, latency=time.monotonic() - started)
-                        return await self._after_error_status(response, output, body)
-                    await body.receive(response)
+                response = await self._send(request, session, timeout, body)
+                if not 200 <= response.status < 300:
+                    return self._after_error_status(response, replace(output, latency=body.seconds), body)
             except (TimeoutError, aiohttp.ClientError, OSError) as error:
                 if not body.is_whole_after(error):
                     raise
-            latency = body.take_as_whole() - started
+            latency = body.take_as_whole()
             marker = ImageMarker(known=session.question.images)
             fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
             return with_fields(replace(output, latency=latency, images=marker.images), fields, session)
@@ -190,33 +185,53 @@ class ServiceTarget(Target):
             )
             return replace(output, unscored=cause, is_outage=True)
         except FailedReply as error:
-            return replace(output, failure=self._cleaned(str(error)), latency=time.monotonic() - started)
+            return replace(output, failure=self._cleaned(str(error)), latency=body.seconds)
         except InputError as error:
             cause = self._template.variables.hidden_in_message(str(error))
             if isinstance(error, NoTextFound):
-                return replace(output, unscored=cause, own_doing="no text", latency=time.monotonic() - started)
+                return replace(output, unscored=cause, own_doing="no text", latency=body.seconds)
             return replace(output, unscored=cause, own_doing="an unreadable reply")
 
-    def _send(self, client: aiohttp.ClientSession, request: ServiceRequest, session: Session) -> Any:
+    async def _send(
+        self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody
+    ) -> aiohttp.ClientResponse:
+        """Send a request and receive its reply, on a loop where no other reply is being read while the clock runs."""
         headers = dict(request.headers)
-        body = None
+        data = None
         if request.body is not None:
-            body = well_formed(as_json(request.body)).encode()
+            data = well_formed(as_json(request.body)).encode()
             if "content-type" not in map(str.lower, headers):
                 headers["Content-Type"] = "application/json"
-        cookies = session.kept.get("cookies") or None
-        # A redirect could take the headers, and so a key, to another host.
-        return client.request(
-            self._wanted.method, request.url, headers=headers, data=body, cookies=cookies, allow_redirects=False
-        )
+        cookies = session.kept.setdefault("cookies", {})
 
-    async def _after_error_status(self, response: aiohttp.ClientResponse, output: Output, body: ReplyBody) -> Output:
+        async def transfer() -> aiohttp.ClientResponse:
+            # A redirect could take the headers, and so a key, to another host.
+            pending = self._connect(timeout).request(
+                self._wanted.method,
+                request.url,
+                headers=headers,
+                data=data,
+                cookies=cookies or None,
+                allow_redirects=False,
+            )
+            with body.timed():
+                async with asyncio.timeout(timeout), pending as response:
+                    cookies.update(response.cookies)
+                    if 200 <= response.status < 300:
+                        await body.receive(response)
+                    elif not 300 <= response.status < 400:
+                        await body.receive_error(response)
+            return response
+
+        return await on_side_loop("exchanges", transfer())
+
+    def _after_error_status(self, response: aiohttp.ClientResponse, output: Output, body: ReplyBody) -> Output:
         status = response.status
         if 300 <= status < 400:
             where = self._cleaned(response.headers.get("Location", "").partition("?")[0] or "another address")
             return replace(output, unscored=f"It redirects to {where}, which is not followed. Make that its URL.")
         cause = f"It answered with status {status}."
-        if complaint := self._cleaned(await body.receive_error(response)):
+        if complaint := self._cleaned(body.complaint):
             cause = f"It answered with status {status}: {complaint}"
         headers = {name.lower(): value for name, value in response.headers.items()}
         retry_after = HttpError(status, "", headers).retry_after()
