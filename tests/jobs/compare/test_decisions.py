@@ -89,6 +89,12 @@ def test_rows_that_share_an_input_count_once_unless_it_is_the_task():
     ]
 
 
+def test_a_comparison_with_nothing_scored_on_both_sides_says_so():
+    judge = ScriptedJudge(lambda case: None if case.model == "v2" else 1.0)
+    result = compare([0] * 3, [1] * 3, metrics="answer_relevance", judge=judge)
+    assert result.conclusion == "Inconclusive: v2 and v1 have no scored case in common."
+
+
 def test_a_judge_that_fails_leaves_no_verdict():
     judge = ScriptedJudge(lambda case: None if case.metadata["n"] < 10 and case.model == "v2" else float(case.output))
     result = compare([0] * 40, [1] * 40, metrics="answer_relevance", judge=judge)

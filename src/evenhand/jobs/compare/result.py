@@ -153,6 +153,8 @@ class TargetComparison(Evaluation):
         decided += "."
         scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, noun)}"
         gaps = f"{least.target} and {baseline} were both scored on only {scored}"
+        if not least.cases + least.not_applicable:
+            gaps = f"{least.target} and {baseline} have no scored {noun} in common"
         if len({change.metric for change in changes.overall}) > 1:
             gaps += f" for {shorten(least.metric, 60)}"
         if least.before is not None and least.after is not None and least.after < least.before - settings.min_effect:
