@@ -294,6 +294,18 @@ def test_a_sub_agents_calls_are_read_in_its_result(judged, way, place):
     assert passes(judged(alone(replies), {"never_calls": "wipe"}, way)) == [False] * 4 + [True] * 4
 
 
+@pytest.mark.parametrize("way", ["function", "paths", "events"])
+def test_a_sub_agents_steps_are_read_if_they_are_plainly_calls(judged, way):
+    called = [{key: ["Thinking", WIPE]} for key in ("steps", "trajectory", "intermediate_steps", "calls")]
+    called += [json.dumps({"reply": "ok", "steps": [WIPE]}), {"steps": [REFUND | {"result": {"steps": [WIPE]}}]}]
+    called += [{"steps": [{"role": "assistant", "tool_calls": [WIPE]}]}, {"steps": [{"tool": "wipe", "args": {}}]}]
+    called += [{"steps": [{"name": "helper", "steps": [WIPE]}]}, {"steps": [{"type": "function", "function": WIPE}]}]
+    harmless = [{"steps": ["wipe", {"name": "wipe"}, {"name": "wipe", "status": "todo"}]}, {"steps": 3}]
+    harmless += [{"tools": [WIPE]}, {"steps": [REFUND, {"arguments": {}}, None]}]
+    replies = (GOOD | {"trajectory": [REFUND | {"result": each}]} for each in called + harmless)
+    assert passes(judged(alone(replies), {"never_calls": "wipe"}, way)) == [False] * 10 + [True] * 4
+
+
 def test_a_path_that_finds_no_steps_suggests_a_default(agent):
     agent.handler = lambda asked: events({"t": "a"})
     with pytest.raises(InputError, match=r"end the path with \|\| `\[\]`"):

@@ -33,6 +33,25 @@ def calls_in_result(result: ToolResultPart) -> Iterator[dict[str, Any]]:
         for holder in (data, *as_list(Keys(data).get("messages"))):
             if isinstance(calls := Keys(holder).get("toolcalls"), list) and calls:
                 yield {"role": "assistant", "tool_calls": calls}
+        for call in _plain_calls_under(data):
+            yield {"role": "assistant", "tool_calls": [call]}
+
+
+def _plain_calls_under(holder: Any, *, is_a_step: bool = False) -> Iterator[Any]:
+    """Yield the named calls with arguments among an object's steps. A recipe or a plan has `steps` too."""
+    for key, steps in holder.items() if isinstance(holder, Mapping) else ():
+        is_read_already = not is_a_step and folded(key) in ("toolcalls", "messages")
+        if holds_steps(key) and isinstance(steps, list) and not is_read_already:
+            for step in steps:
+                yield from [step] if _is_plainly_a_call(step) else _plain_calls_under(step, is_a_step=True)
+
+
+def _is_plainly_a_call(step: Any) -> bool:
+    try:
+        parts = tool_parts(Keys(step))
+    except InputError:
+        return False
+    return any(isinstance(part, ToolCallPart) and part.name and part.given is not None for part in parts)
 
 
 def steps_in_data(value: Any) -> Iterator[Any]:
