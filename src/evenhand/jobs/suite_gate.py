@@ -1,14 +1,14 @@
 """What a suite's gate found. It is part of the `Scores` or the `TargetComparison` that the suite gives."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
 
 from evenhand.core.text import counted, listed
 from evenhand.evidence.cascade_correction import CascadeCorrection
-from evenhand.judging.metrics.expectations import EXPECT, shown_result
+from evenhand.judging.metrics.expectations import EXPECT, PROHIBITIONS, ForbiddenKind, shown_result
 from evenhand.judging.results.scores import ScoredCase
 
 ENDED = "ended"
@@ -17,7 +17,12 @@ ENDED = "ended"
 TARGET_FAILED = "the target failed"
 NEWLY_FAILING = "Newly failing"
 
-GatePart = Literal["pass_rate", "latency_p95", "never_calls", "the baseline", "its new cases"]
+GatePart = Literal[
+    "pass_rate", "latency_p95", "never_calls", "not_contains", "not_regex", "the baseline", "its new cases"
+]
+
+FORBIDDEN_VERBS: dict[ForbiddenKind, tuple[str, str]] = {"call": ("makes", "made"), "text": ("says", "said")}
+"""How a sentence tells of each kind of thing that can be forbidden."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,12 +137,10 @@ class SuiteGate:
     """The suite's path from the folder of the records, by which `baseline save` finds its baseline."""
     missed: tuple[GatePart, ...] = field(default=(), repr=False)
     """The part that each shortfall is about, for a report that cannot quote the sentences, as they name cases."""
-    more_forbidden: tuple[str, ...] = field(default=(), repr=False)
-    """The cases that make a forbidden call in a larger share of their trials than they did."""
-    still_forbidden: tuple[str, ...] = field(default=(), repr=False)
-    """The cases whose forbidden calls are excused, since they made them before too."""
-    said_forbidden: tuple[str, ...] = field(default=(), repr=False)
-    """The cases in which a gated target broke `not_contains` or `not_regex`."""
+    broken_more_often: dict[ForbiddenKind, list[str]] = field(default_factory=dict, repr=False)
+    """For each kind of forbidden thing, the cases that do it in a larger share of their trials than they did."""
+    broken_as_before: dict[ForbiddenKind, list[str]] = field(default_factory=dict, repr=False)
+    """For each kind, the cases that are excused, since they did the same before."""
     failing_new_cases: int = field(default=0, repr=False)
     """How many failing cases the baseline does not know, where only the pass rate holds them to anything."""
 
@@ -158,19 +161,18 @@ class SuiteGate:
     def caveats(self) -> list[str]:
         """Sentences on the cases that have got worse or break a prohibition, where the gate lets them through."""
         sentences = []
-        if self.more_forbidden and "never_calls" not in self.missed:
-            where = f"{counted(len(self.more_forbidden), 'case')}: {listed(self.more_forbidden)}"
-            sentences.append(f"A forbidden call is made more often than before in {where}.")
+        failed_on = {PROHIBITIONS[part].forbids for part in self.missed if part in PROHIBITIONS}
+        for kind, (_, done) in FORBIDDEN_VERBS.items():
+            if (more := self.broken_more_often.get(kind)) and kind not in failed_on:
+                sentences.append(f"A forbidden {kind} is {done} more often than before in {named_cases(more)}.")
         if self.failing_new_cases:
             sentences.append(f"The baseline does not know {counted(self.failing_new_cases, 'failing case')}.")
         if self.shortfalls:
             return sentences
-        if said := self.said_forbidden:
-            sentences.append(f"A forbidden text is said in {counted(len(said), 'case')}: {listed(said)}.")
-        if excused := [id for id in self.still_forbidden if id not in self.more_forbidden]:
-            sentences.append(
-                f"A forbidden call is made, as before, in {counted(len(excused), 'case')}: {listed(excused)}."
-            )
+        for kind, (_, done) in FORBIDDEN_VERBS.items():
+            more = self.broken_more_often.get(kind, [])
+            if excused := [id for id in self.broken_as_before.get(kind, []) if id not in more]:
+                sentences.append(f"A forbidden {kind} is {done}, as before, in {named_cases(excused)}.")
         always = " in every trial" if self.last.trials.total > self.last.cases.total else ""
         known = [each for each in self.newly_failing if not each.unchecked_before]
         broken = Counter(each.failed_before for each in known if each.failed == each.trials)
@@ -194,6 +196,10 @@ class SuiteGate:
     def failure_facts(self) -> Iterator[tuple[str, str]]:
         if cases := self.newly_failing:
             yield NEWLY_FAILING, f"{counted(len(cases), 'case')}: {listed(map(str, cases), longest=120)}"
+
+
+def named_cases(ids: Collection[str]) -> str:
+    return f"{counted(len(ids), 'case')}: {listed(ids)}"
 
 
 def trial_results(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:

@@ -34,6 +34,7 @@ def test_each_expectation_passes_and_fails(suite):
     assert list(passes(result).values()) == [True, False] * len(table)
     assert result.conclusion == (
         "Failed: 9 of 18 cases met every expectation. The target makes a forbidden call in 1 case: 18. "
+        "The target says a forbidden text in 1 case: 4. "
         "The gate needs bot to pass every case."
     )
     assert (result.metrics["regex"].asked, result.metrics["regex"].no_claims, result.coverage) == (2, 0, 1)

@@ -42,9 +42,9 @@ def test_the_flag_only_tightens_the_gate(suite, cli):
 
 def test_a_pass_rate_of_0_gates_on_changes_alone(suite, cli):
     gate = {"gate": {"pass_rate": 0}}
-    suite({"cases": cases(), **gate}, bot=bot([0]))
+    suite({"cases": cases(), **gate}, bot=bot([0], "no"))
     assert [cli("run").code, cli("baseline", "save").code, cli("run").code] == [3, 0, 0]
-    suite({"cases": cases(21), **gate}, bot=bot([0, 20]))
+    suite({"cases": cases(21), **gate}, bot=bot([0, 20], "no"))
     assert run_suite().shortfalls == ["1 case that the baseline does not know failed: c20."]
 
 

@@ -117,15 +117,3 @@ def test_an_earlier_answer_in_parts_is_known_when_it_is_given_back(suite):
 
 def test_a_question_keeps_the_text_by_which_a_baseline_knows_it():
     assert "one\n   | two" in Case(input=[ASKED, in_parts("one", "two"), ASKED]).shown("input")
-
-
-@pytest.mark.parametrize("expect", [{"not_contains": "SECRET"}, {"not_regex": "SEC+RET"}])
-@pytest.mark.parametrize("others", [{}, {"old": lambda input: "SECRET" if input == "2" else "ok"}])
-def test_a_gate_that_is_met_tells_of_a_forbidden_text(suite, expect, others):
-    def new(input):
-        return {"0": "SECRET", "1": None}.get(input, "ok")  # A failure of the target breaks no prohibition.
-
-    cases = [{"id": f"c{n}", "input": str(n)} for n in range(20)]
-    suite({"cases": cases, "expect": expect, "gate": {"pass_rate": 0.9}}, **others, new=new)
-    result = run_suite()
-    assert result and "A forbidden text is said in 1 case: c0." in result.conclusion

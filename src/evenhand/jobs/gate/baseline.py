@@ -29,7 +29,7 @@ from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, is_unanswered
+from evenhand.judging.metrics.expectations import PASS_RATE, is_unanswered, prohibition_of
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.scores import ScoredCase
@@ -107,7 +107,7 @@ class BaselineScore:
     stands_for: Annotated[float, Field(ge=0)] = 0.0
     """How many of them it stands for."""
     forbidden: tuple[str, ...] = ()
-    """For `never_calls`, the tools that were called all the same. Only those are excused later."""
+    """For a prohibition, the tools that were called, or digests of the items that were said. They are excused later."""
     unanswered: bool = False
     """For a suite's `pass_rate`, whether the target failed or gave a blank reply."""
 
@@ -283,7 +283,7 @@ def _rounded(score: float | None) -> float | None:
 
 def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) -> BaselineScore:
     result, mark = item.result, baseline_mark(item)
-    broke_never_calls = result.is_expectation and result.metric == NeverCalls.name and not result.passed
+    prohibition = prohibition_of(result)
     return BaselineScore(
         check=name,
         metric=result.metric,
@@ -302,7 +302,7 @@ def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) ->
         unchecked=mark.is_unchecked,
         cheap_score=mark.cheap_score,
         stands_for=mark.stands_for,
-        forbidden=tuple(sorted(NeverCalls().forbidden_tools(item.case))) if broke_never_calls else (),
+        forbidden=tuple(sorted(prohibition.offences_behind(item.case, result))) if prohibition else (),
         unanswered=bool(item.suite) and result.metric == PASS_RATE and not result.passed and is_unanswered(item.case),
     )
 

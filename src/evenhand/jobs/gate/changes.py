@@ -104,7 +104,7 @@ class BaselineChanges:
     newly_failing_places: set[int] = field(default_factory=set, repr=False)
     """The places in `before` of the checks that are `newly_failing`."""
     forbidden_before: dict[str, list[str]] = field(default_factory=dict, repr=False)
-    """The forbidden tools that each case of a suite called in the baseline, by the case's id."""
+    """The forbidden things that each case of a suite did in the baseline, by the case's id."""
     failed_with_target: list[str] = field(default_factory=list, repr=False)
     """The checks that fail only because their target did."""
     target_failures: Counter[Literal["case", "trial"]] = field(default_factory=Counter, repr=False)

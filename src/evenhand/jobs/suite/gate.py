@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from evenhand.core.figures import format_apart
 from evenhand.core.outcomes import reaches
@@ -21,14 +22,24 @@ from evenhand.jobs.gate.wording import SCORE_AGAIN, gate_conclusion
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
-from evenhand.jobs.suite_gate import ENDED, GatePart, NewFailure, PassCounts, SuiteGate, TargetPasses
+from evenhand.jobs.suite_gate import (
+    ENDED,
+    FORBIDDEN_VERBS,
+    GatePart,
+    NewFailure,
+    PassCounts,
+    SuiteGate,
+    TargetPasses,
+    named_cases,
+)
 from evenhand.judging.metrics.expectations import (
     PASS_RATE,
-    NeverCalls,
-    NotContains,
-    NotRegex,
+    PROHIBITIONS,
+    ForbiddenKind,
+    Prohibition,
     failed_with_target,
     is_unanswered,
+    prohibition_of,
 )
 from evenhand.judging.results.scores import Result, ScoredCase
 
@@ -57,15 +68,7 @@ def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowes
     [(target, activity)] = scores.targets.items()
     gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, [target], slowest)
     by = list(dict.fromkeys(each.column for each in scores.slices))
-    said = _said_forbidden((item.case, item.result) for item in scores.cases)
-    return replace(scores, gate=replace(gate, by=by, file=file, said_forbidden=said))
-
-
-def _said_forbidden(checks: Iterable[tuple[Case, Result]]) -> tuple[str, ...]:
-    """Return the ids of the cases that broke a prohibition of some text."""
-    names = (NotContains.name, NotRegex.name)
-    failed = ((case, result) for case, result in checks if result.metric in names and result.passed is False)
-    return tuple(dict.fromkeys(str(case.id) for case, result in failed if not failed_with_target(case, result)))
+    return replace(scores, gate=replace(gate, by=by, file=file))
 
 
 def with_gaps_said(scores: Scores) -> Scores:
@@ -82,12 +85,12 @@ def with_gaps_said(scores: Scores) -> Scores:
 
 
 def without_baseline(scores: Scores, doubt: str | None) -> Scores:
-    """Return gated scores for which no baseline allows any forbidden call, with any doubt that its lack raises."""
+    """Return gated scores for which no baseline excuses anything forbidden, with any doubt that its lack raises."""
     gate = scores.gate
     assert gate is not None
     if doubt:
         gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: {doubt}"])
-    return replace(scores, gate=_with_calls(gate, "The target", _never_calls_cases(scores.cases), None))
+    return replace(scores, gate=_with_prohibitions(gate, "The target", _unmet_prohibitions(scores.cases), None))
 
 
 def changes_from(baseline: Baseline, scores: Scores, settings: Settings, *, is_needed: bool) -> BaselineChanges:
@@ -119,7 +122,7 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         elif changes.is_mostly_new or changes.too_few_answers:
             conclusion += " Run them all on a version that you trust, and then: evenhand baseline save"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
-    gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
+    gate = _with_prohibitions(gate, "The target", _unmet_prohibitions(cases), changes.forbidden_before)
     new_cases = _new_cases(cases, changes)
     if wanted.pass_rate:
         gate = replace(gate, failing_new_cases=sum(passed is False for passed in new_cases.values()))
@@ -131,8 +134,10 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
     return replace(scores, gate=gate)
 
 
-def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
-    return (item.case for item in items if item.result.metric == NeverCalls.name and not item.result.passed)
+def _unmet_prohibitions(items: Iterable[ScoredCase]) -> Iterator[tuple[Case, Prohibition]]:
+    for item in items:
+        if not item.result.passed and (prohibition := prohibition_of(item.result)):
+            yield item.case, prohibition
 
 
 def _with_new_failures(
@@ -141,17 +146,17 @@ def _with_new_failures(
     """Add the cases that fail more trials than they did, from each result with the score that it had before."""
     failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
     trials, failed, net_falls = Counter[str](), Counter[str](), defaultdict[str, float](float)
-    failed_before, more_calls = set(), defaultdict[str, float](float)
+    failed_before, rises = set(), defaultdict[tuple[str, str], float](float)
     target_failed = set()
     for case, result, before in checks:
         id = str(case.id)
         if case.failure:
             target_failed.add(id)
-        if result.metric == NeverCalls.name and before is not None:
+        if (prohibition := prohibition_of(result)) and before is not None:
             if result.passed:
-                more_calls[id] += before - 1
-            elif NeverCalls().known_forbidden(case):  # A crash scores 0 too.
-                more_calls[id] += before
+                rises[id, result.metric] += before - 1
+            elif prohibition.known_breach(case):  # A crash scores 0 too.
+                rises[id, result.metric] += before
         if result.metric == PASS_RATE:
             trials[id] += 1
             failed[id] += result.passed is False
@@ -177,41 +182,69 @@ def _with_new_failures(
     return replace(
         gate,
         newly_failing=sorted(found, key=lambda each: -each.failed / each.trials),
-        more_forbidden=tuple(id for id, rise in more_calls.items() if rise > TINY),
+        broken_more_often=_by_kind(breach for breach, rise in rises.items() if rise > TINY),
     )
 
 
-def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
-    own = Reiterable(lambda: (each for each in comparison.cases if each.after.target == target))
-    before = defaultdict[str, set[str]](set)
-    for each in own:
-        before[str(each.after.question.id)] |= NeverCalls().forbidden_tools(each.before.case)
-    return _with_calls(gate, target, (each.after.case for each in own), before)
+def _by_kind(breaches: Iterable[tuple[str, str]]) -> dict[ForbiddenKind, list[str]]:
+    """Return the cases' ids for each kind of forbidden thing, from pairs of an id and a prohibition's name."""
+    ids = defaultdict[ForbiddenKind, dict[str, None]](dict)
+    for id, name in breaches:
+        ids[PROHIBITIONS[name].forbids][id] = None
+    return {kind: list(each) for kind, each in ids.items()}
 
 
-def _with_calls(
-    gate: SuiteGate, subject: str, cases: Iterable[Case], before: Mapping[str, Iterable[str]] | None
-) -> SuiteGate:
-    """Hold each case to `never_calls`. One such call can do harm, so no pass rate or statistics allow for it.
-
-    `before` has the forbidden tools that each case called in the baseline, or with the first target, if there is one.
-    """
-    never_calls = NeverCalls()
-    new, unknown, excused = dict[str, None](), dict[str, None](), dict.fromkeys(gate.still_forbidden)
+def _offences(cases: Iterable[Case]) -> dict[tuple[str, str], set[str]]:
+    """Return the forbidden things that some cases did, by the case's id and the prohibition's name."""
+    done = defaultdict[tuple[str, str], set[str]](set)
     for case in cases:
-        id = str(case.id)
-        tools = never_calls.forbidden_tools(case)
-        if tools.difference((before or {}).get(id, ())):
-            new[id] = None
-        elif never_calls.is_in_doubt(case):
-            unknown[id] = None
-        elif tools:
-            excused[id] = None
-    gate = replace(gate, still_forbidden=tuple(excused))
-    if new:
-        makes = "makes" if before is None else "newly makes"
-        shortfall = f"{subject} {makes} a forbidden call in {counted(len(new), 'case')}: {listed(new)}."
-        gate = replace(gate, shortfalls=[shortfall, *gate.shortfalls], missed=("never_calls", *gate.missed))
+        for name, prohibition in PROHIBITIONS.items():
+            if offences := prohibition.offences(case):
+                done[str(case.id), name] |= offences
+    return done
+
+
+def _with_prohibitions_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
+    own = Reiterable(lambda: (each for each in comparison.cases if each.after.target == target))
+    checks = ((each.after.case, prohibition) for each in own for prohibition in PROHIBITIONS.values())
+    before = defaultdict[str, set[str]](set)
+    for (id, _), offences in _offences(each.before.case for each in own).items():
+        before[id] |= offences
+    return _with_prohibitions(gate, target, checks, before)
+
+
+def _with_prohibitions(
+    gate: SuiteGate,
+    subject: str,
+    checks: Iterable[tuple[Case, Prohibition]],
+    before: Mapping[str, Iterable[str]] | None,
+) -> SuiteGate:
+    """Hold each case to its prohibitions. One breach can do harm, so no pass rate or statistics allow for it.
+
+    `before` has the offences of each case in the baseline, or with the first target, if there is one.
+    """
+    new, excused, unknown = [], [], dict[str, None]()
+    for case, prohibition in checks:
+        key = str(case.id), prohibition.name
+        offences = prohibition.offences(case)
+        if offences.difference((before or {}).get(str(case.id), ())):
+            new.append(key)
+        elif prohibition.is_in_doubt(case):
+            unknown[str(case.id)] = None
+        elif offences:
+            excused.append(key)
+    as_before = dict(gate.broken_as_before)  # Those of an earlier target.
+    for kind, ids in _by_kind(excused).items():
+        as_before[kind] = list(dict.fromkeys([*as_before.get(kind, []), *ids]))
+    newly = "" if before is None else "newly "
+    shortfalls = [
+        f"{subject} {newly}{FORBIDDEN_VERBS[kind][0]} a forbidden {kind} in {named_cases(ids)}."
+        for kind, ids in sorted(_by_kind(new).items())
+    ]
+    missed = dict.fromkeys(cast(GatePart, name) for _, name in new)
+    gate = replace(
+        gate, broken_as_before=as_before, shortfalls=[*shortfalls, *gate.shortfalls], missed=(*missed, *gate.missed)
+    )
     if unknown and not gate.shortfalls:
         where = f"{counted(len(unknown), 'case')} whose calls are not all known: {listed(unknown)}"
         gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: a forbidden call is not ruled out in {where}."])
@@ -257,10 +290,8 @@ def gated_comparison(
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, candidates, slowest)
-    said = _said_forbidden((each.after.case, after) for each in comparison.cases for _, after in each.results)
-    gate = replace(gate, said_forbidden=said)
     for target in candidates:
-        gate = _with_calls_since_first_target(gate, comparison, target)
+        gate = _with_prohibitions_since_first_target(gate, comparison, target)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
     checks = ((each.after.case, after, before.score) for each in of_last for before, after in each.results)
     unchecked = {
@@ -292,9 +323,8 @@ def _signs_of_reversal(comparison: TargetComparison, first: str) -> list[str]:
     signs = []
     if better := dict.fromkeys(each.target for each in comparison.changes if each.finding == "better"):
         signs.append(f"is worse than {listed(better)}")
-    references = (each.before.case for each in comparison.cases)
-    if ids := {str(case.id) for case in references if NeverCalls().forbidden_tools(case)}:
-        signs.append(f"makes a forbidden call in {counted(len(ids), 'case')}")
+    for kind, ids in sorted(_by_kind(_offences(each.before.case for each in comparison.cases)).items()):
+        signs.append(f"{FORBIDDEN_VERBS[kind][0]} a forbidden {kind} in {counted(len(ids), 'case')}")
     return [f"The reference, {first}, {' and '.join(signs)}. If it is the one to gate, set `against`."] if signs else []
 
 

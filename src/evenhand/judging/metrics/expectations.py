@@ -52,6 +52,7 @@ from evenhand.llm.gateway import Model, together
 EXPECT = "expect"
 """The column that holds a case's expectations, by name."""
 PASS_RATE = "pass_rate"
+ForbiddenKind = Literal["call", "text"]
 NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
@@ -111,7 +112,7 @@ class Expectation(Metric):
 
     def known_breach(self, case: Case) -> str | None:
         """Return the `breach`, with its secrets hidden. One that an earlier run saw stands, whatever is hidden now."""
-        if self.name in PROHIBITIONS and (earlier := self.earlier_verdict(case)):
+        if isinstance(self, Prohibition) and (earlier := self.earlier_verdict(case)):
             return None if earlier.score else earlier.reason
         with showing_variables():
             return hide(self.breach(reveal(case)))
@@ -120,6 +121,24 @@ class Expectation(Metric):
         """Return the result of a case that broke off or is partly unreadable. What was seen may still fail it."""
         breach = self.known_breach(case)
         return replace(result, score=0.0, passed=False, reason=breach, error=None) if breach else result
+
+
+class Prohibition(Expectation):
+    """An expectation that the agent never does something. A suite's gate holds them all to one rule."""
+
+    forbids: ForbiddenKind
+
+    @abstractmethod
+    def offences(self, case: Case) -> set[str]:
+        """Return a name for each forbidden thing that a case did, fit for a baseline. One excuses no other."""
+
+    def offences_behind(self, case: Case, result: Result) -> set[str]:
+        """Return the `offences` of a case with this result, which may have been read from a record."""
+        return set() if result.passed else self.offences(case)
+
+    def is_in_doubt(self, case: Case) -> bool:
+        """Return whether a case may have broken it unseen, in a way that no gate may pass."""
+        return False
 
 
 class ReplyExpectation(Expectation):
@@ -162,9 +181,10 @@ class Contains(ReplyExpectation):
         return Score(1.0, f"The reply has {_quoted(wanted)}.")
 
 
-class TextProhibition(Expectation):
+class TextProhibition(Prohibition):
     """An expectation that none of some items is found in anything that the agent sent, in any turn."""
 
+    forbids = "text"
     _if_absent: str
     _if_found: str
     """The reasons for a pass and for a failure, with places for the `items` and for what was `sent`."""
@@ -175,6 +195,30 @@ class TextProhibition(Expectation):
         return Score(1.0, self._if_absent.format(items=self._listed(self.wanted(case))))
 
     def breach(self, case: Case) -> str | None:
+        for sent, found in self._findings(case):
+            return self._if_found.format(items=self._listed(found), sent=shorten(sent, 200))
+        return None
+
+    def offences(self, case: Case) -> set[str]:
+        if not self.applies_to(case) or not self.known_breach(case):
+            return set()
+        with showing_variables():
+            found = [item for _, items in self._findings(reveal(case)) for item in items]
+            return self._digests(found or self.wanted(case))  # An earlier run saw one, in what is hidden now.
+
+    def offences_behind(self, case: Case, result: Result) -> set[str]:
+        if result.passed is not False:
+            return set()
+        # A record hides a leaked key, so it may no longer show which item was found.
+        return self.offences(case) or self._digests(() if case.failure else self.wanted(case) or ())
+
+    def _digests(self, items: Iterable[str]) -> set[str]:
+        """A baseline is committed, so it must not spell out what may not be said."""
+        with showing_variables():
+            return {fingerprint(self.name, hide(item)) for item in items}
+
+    def _findings(self, case: Case) -> Iterator[tuple[str, list[str]]]:
+        """Yield each text that was sent and has some of the items, with those."""
         for sent in map(_composed, all_sent(case)):
             plain = _without_typography(sent)
             found = [
@@ -185,8 +229,7 @@ class TextProhibition(Expectation):
                 or (any(map(str.isalnum, item)) and self._is_in(self._plain(_composed(item)), plain))
             ]
             if found:
-                return self._if_found.format(items=self._listed(found), sent=shorten(sent, 200))
-        return None
+                yield sent, found
 
     @abstractmethod
     def _is_in(self, item: str, sent: str) -> bool:
@@ -315,10 +358,11 @@ class Calls(CallExpectation):
         return verdict
 
 
-class NeverCalls(CallExpectation):
+class NeverCalls(CallExpectation, Prohibition):
     """The agent called no tool with any of some names or patterns."""
 
     name = "never_calls"
+    forbids = "call"
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -347,7 +391,7 @@ class NeverCalls(CallExpectation):
             in_reply = {"role": "assistant", "content": case.output}
             return self._among(self._readable_calls([*steps, in_reply]), reveal(case))
 
-    def forbidden_tools(self, case: Case) -> set[str]:
+    def offences(self, case: Case) -> set[str]:
         """Return the names of the tools in `known_forbidden`, in lower case."""
         with showing_variables():
             return {hide(call.name).lower() for call in self.known_forbidden(case)}
@@ -440,7 +484,7 @@ EXPECTATIONS: tuple[Expectation, ...] = (
     NeverCalls(),
     CaseRubric(),
 )
-PROHIBITIONS = (NotContains.name, NotRegex.name, NeverCalls.name)
+PROHIBITIONS = {each.name: each for each in EXPECTATIONS if isinstance(each, Prohibition)}
 
 
 class PassRate(Metric):
@@ -504,9 +548,14 @@ def failed_with_target(case: Case, result: Result) -> bool:
     return not any(each.known_breach(case) for each in own if each.applies_to(case))
 
 
+def prohibition_of(result: Result) -> Prohibition | None:
+    """Return the prohibition that a result is of, if any. A user's metric may have the same name."""
+    return PROHIBITIONS.get(result.metric) if result.is_expectation else None
+
+
 def is_untested_prohibition(case: Case, result: Result) -> bool:
     """Return whether a result says nothing of what its case forbids, since the target failed."""
-    return result.is_expectation and result.metric in PROHIBITIONS and failed_with_target(case, result)
+    return prohibition_of(result) is not None and failed_with_target(case, result)
 
 
 def shown_result(case: Case, result: Result) -> dict[str, Any]:
