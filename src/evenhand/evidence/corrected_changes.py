@@ -17,7 +17,7 @@ from evenhand.evidence.changes import LEVEL, Change, ChangeRule, Changes, Doubt
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.evidence.gating import apply_gate
 from evenhand.evidence.grouped import numbered
-from evenhand.evidence.label_correction import chosen_by, predictions
+from evenhand.evidence.label_correction import chosen_by, has_long_gap, predictions
 from evenhand.evidence.observations import Observation, SliceOrWhole
 from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY, holm
 from evenhand.evidence.ppi import CorrectedDifference, VersionScores, ppi_difference
@@ -67,6 +67,8 @@ def picked_by(observations: Sequence[LabelledObservation]) -> str | None:
         for scores in (before, after, moves):
             if trait := chosen_by(scores.labels, scores.judged, traits):
                 return trait
+            if has_long_gap(scores.labels):
+                return "their place in the file"
     return None
 
 

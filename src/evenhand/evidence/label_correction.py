@@ -108,3 +108,15 @@ def chosen_by(labels: Floats, judged: Floats, traits: Mapping[str, Sequence[Hash
         if by_luck.min() < PLAINLY / (2 * len(size) * len(parts)):
             return name
     return None
+
+
+def has_long_gap(labels: Floats) -> bool:
+    """Whether more cases in a row have no label than a random sample would leave, as when some were added later.
+
+    The stretch is tested whole. Cut into fixed shares of the file, each share would look less odd as the file grew.
+    """
+    places, count = np.flatnonzero(np.isfinite(labels)), len(labels)
+    longest = np.diff([-1, *places, count]).max() - 1
+    left = count - np.arange(len(places))
+    all_miss_it = np.prod((left - longest) / left)
+    return bool((len(places) + 1) * all_miss_it < PLAINLY / 10)  # The other tests use most of that chance.

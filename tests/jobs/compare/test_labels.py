@@ -131,7 +131,7 @@ def test_a_sample_has_every_versions_output_of_whole_cases_in_a_random_order():
     rows[1]["output"] = rows[0]["output"]
     rows[4]["output"] = rows[3]["output"].replace(" ", "  ")
     sample = sample_cases(rows, 60)
-    assert set(sample[0]) == {"id", "input", "output", "label", "label_order"}
+    assert set(sample[0]) == {"id", "input", "output", "label", "label_order", "label_draw"}
     assert len({row["id"] for row in sample}) == len(sample) == 179  # Equal outputs take one label.
     assert len(list(groupby(row["input"] for row in sample))) == 60
     models = {row["output"]: row["model"] for row in rows}

@@ -31,7 +31,8 @@ def test_a_labelled_sample_corrects_a_lenient_judge(cli, server):
     server.handler = lambda call: {"reason": "", "score": 10 if number(call.section("output")) < 100 else 7}
     assert cli("sample", "rows.csv", "-n", 70).code == 0
     drawn = read("labels.csv")
-    assert list(drawn[0]) == ["id", "output", "label", "label_order"] and len({row["id"] for row in drawn}) == 70
+    assert list(drawn[0]) == ["id", "output", "label", "label_order", "label_draw"]
+    assert len({row["id"] for row in drawn}) == 70
     filled = [row | {"label": "Yes" if number(row["output"]) < 100 else "0"} for row in drawn[:60]]
     write_rows("labels.csv", filled + drawn[60:])
 

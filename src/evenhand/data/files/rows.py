@@ -154,6 +154,11 @@ class Row:
         return folders.get(str(self.get(FILE))) or next(iter(folders.values()), None)
 
     @property
+    def header(self) -> list[str]:
+        """The columns of the row's file, in their order."""
+        return list(self._layout.sheet.column_keys)
+
+    @property
     def in_grid(self) -> bool:
         """Whether the row is from delimited text or a workbook, where a cell's type means little."""
         return self._layout.sheet.header_row is not None

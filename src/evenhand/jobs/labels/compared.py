@@ -16,6 +16,7 @@ from evenhand.core.text import as_text, fingerprint
 from evenhand.data.case import Case, Pair
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import read_answers
+from evenhand.jobs.labels.draws import SamplingFrame
 from evenhand.jobs.labels.sampling import Cells, Pool, drawn_pair_cells, opaque_id, output_cells, refuse_reserved
 
 OUTPUT_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}")
@@ -54,6 +55,10 @@ class KeyedCase:
     key: str
     outputs: Sequence[Case]
     output_keys: Sequence[str | None]
+
+    @property
+    def can_be_drawn(self) -> bool:
+        return sum(map(bool, self.output_keys)) > 1
 
     def row_id(self, *versions: int) -> str | None:
         """Return the id of the row that shows the outputs of one version or two, or None if one is missing."""
@@ -117,9 +122,13 @@ def cases_in_file(
     ]
 
 
+def case_frame(cases: Sequence[KeyedCase]) -> SamplingFrame:
+    return SamplingFrame.of("cases", (case.key for case in cases if case.can_be_drawn))
+
+
 def case_pool(name: str, cases: Sequence[AnsweredCase], shows: Sequence[str] = ()) -> Pool[KeyedCase]:
     """Return the pool of whole cases. Each gives a row for each different output, and a failure is an empty one."""
-    usable = [case for case in with_keys(cases) if sum(map(bool, case.output_keys)) > 1]
+    usable = [case for case in with_keys(cases) if case.can_be_drawn]
     columns = {column: None for case in usable for output in case.outputs for column in output.metadata}
     for column in shows:
         if column not in columns:
@@ -130,7 +139,13 @@ def case_pool(name: str, cases: Sequence[AnsweredCase], shows: Sequence[str] = (
         by_id = {row_id: output for version, output in enumerate(case.outputs) if (row_id := case.row_id(version))}
         return [output_cells(by_id[row_id], row_id, shows) for row_id in sorted(by_id)]
 
-    return Pool(name=name, items=lambda: usable, rows_of=rows_of, needs_every_row=True)
+    return Pool(
+        name=name,
+        items=lambda: usable,
+        rows_of=rows_of,
+        needs_every_row=True,
+        frame=lambda: case_frame(usable),
+    )
 
 
 def baseline_pair_pool(name: str, cases: Sequence[AnsweredCase]) -> Pool[tuple[KeyedCase, int]]:
@@ -151,4 +166,4 @@ def baseline_pair_pool(name: str, cases: Sequence[AnsweredCase]) -> Pool[tuple[K
         by_id = {case.row_id(0, version): pair, case.row_id(version, 0): pair.swapped()}
         return [drawn_pair_cells(ordered, row_id) for row_id, ordered in by_id.items() if row_id]
 
-    return Pool(name=name, items=pairs, rows_of=rows_of)
+    return Pool(name=name, items=pairs, rows_of=rows_of, frame=lambda: case_frame(keyed))

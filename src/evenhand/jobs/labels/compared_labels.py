@@ -15,11 +15,20 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case, Pair
 from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.answers import read_answers
-from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
+from evenhand.jobs.labels.compared import (
+    OUTPUT_ID,
+    PAIR_ID,
+    AnsweredCase,
+    KeyedCase,
+    case_frame,
+    case_key_in,
+    with_keys,
+)
 from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels, pair_labels, with_lowercase_ids
 from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import RatedCase, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
+from evenhand.jobs.labels.shown_texts import check_output_row
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.selection import SelectedCases
@@ -102,7 +111,7 @@ class ComparisonLabels(ABC):
             )
         if are_ranked_pairs:
             return _RankedPairs(labels, answers, models, question, **reading)
-        return _ScoredOutputs(labels, scale, answers, question, **reading)
+        return _ScoredOutputs(labels, scale, answers, models, question, **reading)
 
     @abstractmethod
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
@@ -122,12 +131,21 @@ class _DrawnCases(ComparisonLabels):
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         keyed = with_keys(cases)
         self._refuse_other_outputs({case.key: case for case in keyed})
+        for case in () if self._are_pairs else keyed:
+            self._check_texts(case)
+        case_frame(keyed).refuse_other_draws(self._sample.rows)
         used_ids = [row_id for case in keyed for row_id in self._ids_with_baseline(case) if row_id in self._filled]
         _note_unused(len(self._filled) - len(used_ids))
         rated = [each for case in keyed for each in self._rated(case) if each]
         self._sample.note_raters(rated)
         by_case = [[self._sides(case, version) for version in range(1, len(case.outputs))] for case in keyed]
         return MatchedLabels.of(by_case, len(rated), are_pairs=self._are_pairs)
+
+    def _check_texts(self, case: KeyedCase) -> None:
+        for version, output in enumerate(case.outputs):
+            rated = self._filled.get(case.row_id(version) or "")
+            for each in rated.rows if rated else ():
+                check_output_row(each, output, "this comparison")
 
     def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
         """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""
@@ -242,12 +260,13 @@ class _ScoredOutputs(ComparisonLabels):
         labels: Source,
         scale: Scale | None,
         source: Source,
+        models: Sequence[str],
         question: JudgedQuestion,
         **reading: Unpack[ReadOptions],
     ) -> None:
         cases = SelectedCases(source, ["input", "output"], **reading)
         cases.check()
-        drawn = output_labels(labels, scale, cases, question).drawn
+        drawn = output_labels(labels, scale, cases, question, models).drawn
         keys = [(case.prompt_and_trial, case.model) for case in cases]
         found = zip(keys, drawn.values.tolist(), strict=True)
         self._labels = {key: label for key, label in found if not math.isnan(label)}

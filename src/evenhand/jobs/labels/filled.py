@@ -11,7 +11,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, shorten
-from evenhand.data.case import Case, Pair
+from evenhand.data.case import Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
@@ -24,11 +24,12 @@ from evenhand.jobs.labels.gaps import refuse_gaps
 from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow, with_zeros_restored
-from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
+from evenhand.jobs.labels.sampling import output_frame, pair_frame, pair_id_function, sample_id_function
+from evenhand.jobs.labels.shown_texts import check_output_row
 from evenhand.jobs.labels.sides import facing
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
-from evenhand.jobs.labels.tables import LOST_LETTERS, about_ids_made_dates, comparable_text, has_lost_letters
+from evenhand.jobs.labels.tables import about_ids_made_dates
 
 _COMPARED_OUTPUT_ID = re.compile(r"v[0-9a-f]{16}-[0-9a-f]{8}")
 _ONE_LABEL = {"yes or no": "the majority's", "pair": "their median, in the order a, tie, b", "scale": "their mean"}
@@ -64,6 +65,10 @@ class FilledSample:
             raise InputError(f"{ratings.name} has no labels yet. Write {valid_labels} in its label column.")
         question.check_correction_by(ratings)
         return cls(ratings.kind, {str(case.id): case for case in ratings.cases})
+
+    @property
+    def rows(self) -> list[Row]:
+        return [each.row for case in self.by_id.values() for each in case.rows]
 
     def label(self, case: RatedCase[float]) -> float:
         """Return a case's one label, from 0 to 1."""
@@ -120,8 +125,10 @@ def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:
     return [replace(each, id=each.id and each.id.lower()) for each in rows]
 
 
-def output_labels(source: Source, scale: Scale | None, cases: Cases, question: JudgedQuestion) -> OutputLabels:
-    """Return the label of each case. A label that matches no case is refused."""
+def output_labels(
+    source: Source, scale: Scale | None, cases: Cases, question: JudgedQuestion, models: Sequence[str] = ()
+) -> OutputLabels:
+    """Return the label of each case, and refuse one that matches none. The job corrects only any `models` given."""
     tables = open_sample(source)
     rows = list(with_zeros_restored(rater_rows(tables)))
     sample = FilledSample.of(tables, rows, scale, question, pairs=False)
@@ -129,19 +136,22 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
     unmatched = dict(sample.by_id)
-    ids, labels, by_number_alone = [], [], False
+    ids, corrected_ids, labels, by_number_alone = [], [], [], False
     for case in cases:
         ids.append(str(sample_id(case)).lstrip("'"))
+        if not models or case.model in models:
+            corrected_ids.append(ids[-1])
         filled = unmatched.pop(ids[-1], None)
         labels.append(math.nan if filled is None else sample.label(filled))
         for each in filled.rows if filled else ():
-            _check_same_output(each.row, case, cases.name)
+            check_output_row(each, case, cases.name)
             by_number_alone |= not (case.has_own_id or each.row.text("output")) and bool(case.shown("output").strip())
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
     advice = f"Label a table that {sampler} drew from that file."
     if any(map(_COMPARED_OUTPUT_ID.fullmatch, unmatched)):
         advice = f"This table was drawn for {as_typed('`evenhand compare`', 'compare_targets')}. {advice}"
     _refuse_unmatched(unmatched, f"row of {cases.name}", about_ids_made_dates(unmatched, ids) or advice)
+    output_frame(corrected_ids).refuse_other_draws(sample.rows)
     if by_number_alone:
         risk = f"They are on the wrong rows if the order of {cases.name} has changed since the draw"
         warn_all([f"Labels are matched by row number alone. {risk}. To have that checked, keep their `output` column."])
@@ -175,21 +185,10 @@ def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
     origin = f"{sampler} drew from the same answers and models: a pair's id changes with either answer"
     _refuse_unmatched(unmatched, "pair of these answers", f"Label a table that {origin}.")
+    pair_frame(answers.pairs()).refuse_other_draws(sample.rows)
     sample.note_raters([case for case in filled if case])
     shares = [sample.label(case) if case else math.nan for case in filled]
     return DrawnLabels(np.array(shares), np.array(skipped, dtype=bool))
-
-
-def _check_same_output(row: Row, case: Case, source_name: str) -> None:
-    """Refuse a row whose output, if it has one, is not the case's."""
-    text = row.text("output")
-    if text and comparable_text(text) not in map(comparable_text, (case.output, case.shown("output"))):
-        if any(has_lost_letters(drawn, text) for drawn in (case.output, case.shown("output"))):
-            raise row.error(f"its output is not the one that was drawn: {LOST_LETTERS}")
-        raise row.error(
-            f"its output is not the one that has id {case.id!r} in {source_name}. Give the source as it was "
-            "when the sample was drawn, in the same order, or label a new sample."
-        )
 
 
 def _refuse_unmatched(unmatched: Mapping[str, RatedCase[float]], expected: str, advice: str) -> None:

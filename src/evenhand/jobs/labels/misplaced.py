@@ -13,13 +13,14 @@ from evenhand.data.cases.shapes import COLUMNS
 from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import UNNAMED, field_named
 from evenhand.jobs.labels.backup import GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN
+from evenhand.jobs.labels.draws import DRAW_COLUMN
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ANSWERS_COLUMN, ORDER_COLUMN, RESERVED_COLUMNS, ROW_COLUMN
 from evenhand.jobs.labels.spellings import looks_like_label
 
 _NEVER_LABELS = (
     *(*FIELDS, *COLUMNS, "id", "prompt_id", "model", "trial", "rater"),
-    *(ORDER_COLUMN, GAPS_COLUMN, ROW_COLUMN, ANSWERS_COLUMN),
+    *(ORDER_COLUMN, DRAW_COLUMN, GAPS_COLUMN, ROW_COLUMN, ANSWERS_COLUMN),
 )
 _OWN_COLUMNS = (*RESERVED_COLUMNS, GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN, "label_score")
 _LIKE_LABEL = re.compile(r"label([\s_-].+|\d+)", re.IGNORECASE)

@@ -48,6 +48,8 @@ _TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b
 MODEL_COLUMNS = ("model_a", "model_b")
 NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
+OTHER_WAY_ROUND = "(With A and B the other way round:)"
+"""What goes before a note or a reason whose A and B are its case's b and a."""
 _SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
 
 
@@ -72,7 +74,7 @@ class RaterLabel(Generic[L]):
     @property
     def oriented_note(self) -> str:
         """The note, with a warning if its A and B are the case's b and a."""
-        return f"(With A and B the other way round:) {self.note}" if self.swapped and self.note else self.note
+        return f"{OTHER_WAY_ROUND} {self.note}" if self.swapped and self.note else self.note
 
 
 @dataclass(frozen=True, slots=True)

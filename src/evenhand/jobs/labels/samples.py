@@ -74,4 +74,5 @@ def sample_table(pool: Pool[Any], n: int, seed: int, keep: Sequence[str]) -> lis
     further = asked_columns(keep, pool, drawn)
     texts = with_same_columns([as_written(cells) for cells in drawn])
     ends = [further_cells(cells, further) | pool.order_cells(place) for place, cells in enumerate(drawn, 1)]
-    return [row | {"label": ""} | end for row, end in zip(texts, ends, strict=True)]
+    record = pool.draw_cells()
+    return [row | {"label": ""} | end | record for row, end in zip(texts, ends, strict=True)]

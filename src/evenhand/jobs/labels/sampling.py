@@ -21,6 +21,7 @@ from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.data.images.marking import restored
 from evenhand.jobs.answers import cases_in, read_answers
+from evenhand.jobs.labels.draws import DRAW_COLUMN, SamplingFrame
 from evenhand.jobs.selection import SelectedCases
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ ANSWERS_COLUMN = "label_answers"
 """In a settled file, each rater's answer and note, for whoever settles it in a spreadsheet."""
 RESERVED_COLUMNS = (
     *("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped"),
-    *(ORDER_COLUMN, ROW_COLUMN, ANSWERS_COLUMN),
+    *(ORDER_COLUMN, DRAW_COLUMN, ROW_COLUMN, ANSWERS_COLUMN),
 )
 """The columns that a table of labels uses for itself."""
 
@@ -146,6 +147,7 @@ class Pool(Generic[T]):
         needs_every_row: Whether all of an item's rows are to be labelled, as are the outputs for a case of a
             comparison, and not just one of them.
         is_numbered: Whether its tables get the `ORDER_COLUMN`, as those of any random draw do.
+        frame: A function that gives what a job will hold its own rows against, if labels can correct one.
     """
 
     name: str
@@ -153,6 +155,7 @@ class Pool(Generic[T]):
     rows_of: Callable[[T], list[Cells]]
     needs_every_row: bool = False
     is_numbered: bool = True
+    frame: Callable[[], SamplingFrame] | None = None
 
     def draw(self, n: int, seed: int) -> list[PoolRow]:
         """Return the rows of up to `n` random items. A pair's sides, and a case's outputs, are in a random order.
@@ -176,6 +179,10 @@ class Pool(Generic[T]):
                 swap_sides = rng.random() < 0.5
                 drawn.append(rows[index][-1] if swap_sides else rows[index][0])
         return drawn
+
+    def draw_cells(self) -> Cells:
+        """Return the record that each drawn row gets. It may read the whole source again."""
+        return {DRAW_COLUMN: self.frame().record} if self.frame else {}
 
     def order_cells(self, place: int) -> Cells:
         return {ORDER_COLUMN: place} if self.is_numbered else {}
@@ -202,7 +209,20 @@ def output_pool(
     def rows_of(case: Case) -> list[Cells]:
         return [output_cells(case, sample_id(case), extra_columns)]
 
-    return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
+    def frame() -> SamplingFrame:
+        return output_frame(map(sample_id, cases))
+
+    return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of, frame=frame)
+
+
+def output_frame(sample_ids: Iterable[Any]) -> SamplingFrame:
+    return SamplingFrame.of("outputs", (str(each).lstrip("'") for each in sample_ids))
+
+
+def pair_frame(pairs: Iterable[Pair]) -> SamplingFrame:
+    """A pair's id would not do as its key: that depends on which other prompts there are."""
+    trials = Counter(opaque_id("p", pair.a.prompt, *sorted(pair.models)) for pair in pairs)
+    return SamplingFrame.of("pairs", (f"{key} {trial}" for key, count in trials.items() for trial in range(count)))
 
 
 def output_cells(case: Case, row_id: Any, extra_columns: Sequence[str] = ()) -> Cells:
@@ -280,7 +300,7 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
             rows.append(drawn_pair_cells(ordered, pair_id(ordered), origin))
         return rows
 
-    return Pool(name=name, items=valid_pairs, rows_of=rows_of)
+    return Pool(name=name, items=valid_pairs, rows_of=rows_of, frame=lambda: pair_frame(all_pairs()))
 
 
 def can_be_ranked(source: Source, **reading: Unpack[ReadOptions]) -> bool:

@@ -16,6 +16,7 @@ from evenhand.jobs.labels.sampling import SOURCE_COLUMN, opaque_id
 from evenhand.jobs.labels.tables import is_quantity, is_same_text, may_be_resaved
 
 _NEVER_SHOWN = ("id", "prompt_id", SOURCE_COLUMN)
+_OTHER_SIDE = {"output_a": "output_b", "output_b": "output_a"}
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff\ufffd]|\\ud[89a-f][0-9a-f]{2}")
 """Half an emoji, in each of the spellings that writing and reading give it."""
 
@@ -50,14 +51,29 @@ def refuse_changed_texts(sheet: Sheet) -> None:
         if isinstance(cells, Fault):
             continue
         row = Row(number, cells, layout)
-        for word in (row.text(REVISION_COLUMN) or "").split()[1:]:
-            name, _, written = map(unquote, word.partition(":"))
-            if row.has(name) and written not in _hashes_of(row.get(name)):
+        for name, written in _written_hashes(row).items():
+            if not row.has(name) or written in _hashes_of(row.get(name)):
+                continue
+            if name in _OTHER_SIDE and written in _hashes_of(row.get(_OTHER_SIDE[name])):
                 raise row.error(
-                    f"its {name} is not the text that the rater saw. A spreadsheet may have respelt or cut it. To put "
-                    "the texts back, run the `evenhand label` that wrote the file again. To use the file as it is, "
-                    f"delete its `{REVISION_COLUMN}` column."
+                    "its sides have been exchanged since the page wrote it. If each label is for the sides as they "
+                    f"now stand, delete the `{REVISION_COLUMN}` column. Otherwise exchange them back."
                 )
+            raise row.error(
+                f"its {name} is not the text that the rater saw. A spreadsheet may have respelt or cut it. To put "
+                "the texts back, run the `evenhand label` that wrote the file again. If you edited the text, undo "
+                f"that or, to use the file as it is, delete its `{REVISION_COLUMN}` column."
+            )
+
+
+def was_written_with(row: Row, column: str, value: object) -> bool:
+    """Return whether the page wrote this value in a row's column, whatever the cell holds now."""
+    return _written_hashes(row).get(column) in _hashes_of(value)
+
+
+def _written_hashes(row: Row) -> dict[str, str]:
+    words = (word.partition(":") for word in (row.text(REVISION_COLUMN) or "").split()[1:])
+    return {unquote(name): written for name, _, written in words}
 
 
 def _hashes_of(value: object) -> set[str]:

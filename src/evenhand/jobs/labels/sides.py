@@ -12,7 +12,8 @@ from evenhand.jobs.labels.compared import case_key_in, usual_pair_id
 from evenhand.jobs.labels.ratings import RatedCase, turned
 from evenhand.jobs.labels.same_cases import DRAWN_PAIR_ID, RaterRow, mirrored
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, marks_in, opaque_id, pair_cells, side_marks
-from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_same_text
+from evenhand.jobs.labels.shown_texts import check_pair_row
+from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_whole_or_cut
 
 _OUTPUTS = ("output_a", "output_b")
 _STEPS = ("trajectory_a", "trajectory_b")
@@ -24,7 +25,7 @@ def facing(case: RatedCase[float], pair: Pair) -> RatedCase[float]:
     """Return a case with its labels about the sides of `pair`, which its id stands for.
 
     Raises:
-        InputError: If a row's outputs are not the pair's, either way round.
+        InputError: If a row's outputs are not the pair's, either way round, or another of its texts is not.
     """
     cells = as_written(pair_cells(pair, ""))
     spellings: _Spellings = {
@@ -33,6 +34,8 @@ def facing(case: RatedCase[float], pair: Pair) -> RatedCase[float]:
         **{name: [cells[name]] for name in _STEPS},
     }
     rows = {row.index: replace(row, swapped=_is_exchanged(row, spellings)) for row in case.rows}
+    for row in rows.values():
+        check_pair_row(row, pair)
     ratings = [each if each.swapped == rows[each.source.index].swapped else turned(each) for each in case.ratings]
     return RatedCase(list(rows.values()), ratings)
 
@@ -90,16 +93,18 @@ def _is_exchanged(row: RaterRow, spellings: _Spellings) -> bool:
             if all(any(is_same(each, shown[name]) for each in spellings[name]) for name in columns if shown.get(name))
         ]
 
-    ways = ways_that_fit(_OUTPUTS, _is_exact) or ways_that_fit(_OUTPUTS, is_same_text)
+    ways = ways_that_fit(_OUTPUTS, _is_exact) or ways_that_fit(_OUTPUTS, is_whole_or_cut)
     if not ways:
-        if ways_that_fit(_OUTPUTS, lambda drawn, saved: is_same_text(drawn, saved) or has_lost_letters(drawn, saved)):
+        if ways_that_fit(
+            _OUTPUTS, lambda drawn, saved: is_whole_or_cut(drawn, saved) or has_lost_letters(drawn, saved)
+        ):
             raise row.row.error(f"its outputs are not those that were drawn: {LOST_LETTERS}")
         raise row.row.error(
             f"its outputs are not those of the pair with id {shorten(str(row.id), 40)!r}, either way round. "
             "Put back the texts that were drawn, or label a new sample."
         )
     if len(ways) > 1:
-        ways = ways_that_fit(_STEPS, _is_exact) or ways_that_fit(_STEPS, is_same_text)
+        ways = ways_that_fit(_STEPS, _is_exact) or ways_that_fit(_STEPS, is_whole_or_cut)
     return ways == [True]
 
 

@@ -19,6 +19,7 @@ LOST_LETTERS = (
 )
 """Why a row is refused if it `has_lost_letters`. To save the damaged file again would not bring them back."""
 
+_COMPARED_LETTERS = 10_000
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"(\d\d?[-. ]+{_MONTH}([- ]\d+)?|{_MONTH}[- ]\d+"
@@ -55,7 +56,7 @@ def comparable_text(value: object) -> str:
     if value is None:
         return ""
     letters_and_digits = "".join(filter(str.isalnum, cell_text(value)[:32_000]))
-    return letters_and_digits.casefold()[:10_000]
+    return letters_and_digits.casefold()[:_COMPARED_LETTERS]
 
 
 def plain_number(value: object) -> str | None:
@@ -71,6 +72,16 @@ def is_same_text(original: object, saved: object) -> bool:
     if comparable_text(original) == comparable_text(saved):
         return True
     return plain_number(original) is not None and plain_number(original) == plain_number(saved)
+
+
+def is_whole_or_cut(original: object, saved: object) -> bool:
+    """Return whether a cell is the same text to its end, which may be where a spreadsheet cut it."""
+    if not is_same_text(original, saved):
+        return False
+    if len(comparable_text(saved)) < _COMPARED_LETTERS and len(cell_text(saved)) < 32_000:
+        return True
+    before, after = ("".join(filter(str.isalnum, cell_text(value))).casefold() for value in (original, saved))
+    return before.startswith(after)
 
 
 def may_be_resaved(original: object, saved: object) -> bool:

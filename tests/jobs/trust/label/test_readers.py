@@ -50,7 +50,7 @@ def by_item(file):
 
 
 def scored(file):
-    return score_file(ROWS, "exact_match", labels=file).corrected
+    return score_file(ROWS[:4], "exact_match", labels=file).corrected
 
 
 def ranked(file):

@@ -17,6 +17,7 @@ from evenhand.data.files import Dataset, Row, Rows, Source
 from evenhand.data.files.columns import Columns, fold_name, without_mapping
 from evenhand.data.files.conditions import conditions_on, matching_rows
 from evenhand.evidence.intervals import Floats
+from evenhand.jobs.labels.ratings import OTHER_WAY_ROUND
 from evenhand.jobs.labels.spellings import Scale, read_winner
 from evenhand.jobs.labels.tables import about_ids_made_dates, plain_number
 from evenhand.jobs.trust.audit.cases import LabelledCases, where_advice
@@ -188,7 +189,10 @@ def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_Round
         )
         if is_swapped:
             key = key._replace(order=1 - order)
-            recorded = recorded._replace(value=None if recorded.value is None else 1 - recorded.value)
+            recorded = recorded._replace(
+                value=None if recorded.value is None else 1 - recorded.value,
+                reason=recorded.reason and f"{OTHER_WAY_ROUND} {recorded.reason}",
+            )
         first = rounds.setdefault(key, recorded)
         if first.value != recorded.value:
             raise row.error(

@@ -8,8 +8,10 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_text, caseless, counted, listed, printable
+from evenhand.data.case import PROMPT_FIELDS
 from evenhand.data.files import read_rows
 from evenhand.jobs.labels.backup import BOTH_WAYS, GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
+from evenhand.jobs.labels.draws import DRAW_COLUMN
 from evenhand.jobs.labels.gaps import row_marks
 from evenhand.jobs.labels.sampling import ANSWERS_COLUMN, ROW_COLUMN, Cells, Pool, PoolRow
 from evenhand.jobs.labels.skips import ADDED, NOT_REACHED
@@ -116,9 +118,12 @@ class AgreedFile(LabelFile):
 
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
         row = super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
+        if "output" in row:  # Only its place tells a further column that was shown from one that was just kept.
+            first = ("id", "prompt_id", *PROMPT_FIELDS, *self._rated[key].before_output, "trajectory", "output")
+            row = {name: row[name] for name in first if name in row} | row
         row.pop(SIDES_COLUMN, None)  # The raters' files may have been mended since it was written.
         row |= {ANSWERS_COLUMN: _answers_text(self._rated[key]) or None, ROW_COLUMN: self._row_marks[key]}
-        row[GAPS_COLUMN] = self._deleted or None
+        row |= {GAPS_COLUMN: self._deleted or None, DRAW_COLUMN: self._rated[key].draws}
         return row | ({SIDES_COLUMN: BOTH_WAYS} if self._rated[key].seen_both_ways else {})
 
     def _status(self, key: str, answer: RaterAnswer) -> str:

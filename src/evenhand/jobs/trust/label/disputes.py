@@ -17,9 +17,17 @@ from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row, Rows
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.backup import GAPS_COLUMN, REVISION_COLUMN, SIDES_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.draws import DRAW_COLUMN, joined_records
 from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.newest import with_newest_answers
-from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
+from evenhand.jobs.labels.ratings import (
+    OTHER_WAY_ROUND,
+    RatedCase,
+    Ratings,
+    open_tables,
+    read_item_ratings,
+    read_ratings,
+)
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
     ANSWERS_COLUMN,
@@ -34,6 +42,7 @@ from evenhand.jobs.labels.sampling import (
     output_cells,
     pair_cells,
 )
+from evenhand.jobs.labels.shown_texts import columns_up_to_output
 from evenhand.jobs.labels.skips import NOT_REACHED, blank_statuses
 from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN
 from evenhand.jobs.labels.tables import comparable_text, plain_number
@@ -59,7 +68,7 @@ class Opinion:
 
     @property
     def oriented_note(self) -> str:
-        return f"(With A and B the other way round:) {self.note}" if self.swapped and self.note else self.note
+        return f"{OTHER_WAY_ROUND} {self.note}" if self.swapped and self.note else self.note
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +81,8 @@ class RatedRow:
         shown: What the page shows of it, if it is in dispute.
         blank_status: Whether the raters skipped it or never reached it, if none of them labelled it.
         seen_both_ways: Whether the raters had one id for both orders of its sides.
+        draws: What the raters' rows say that it was drawn from.
+        before_output: The columns that the page put before its output, and so showed.
     """
 
     cells: Cells
@@ -79,6 +90,8 @@ class RatedRow:
     shown: Cells | None
     blank_status: str
     seen_both_ways: bool
+    draws: str | None
+    before_output: Sequence[str]
 
     @property
     def was_reached(self) -> bool:
@@ -142,6 +155,8 @@ def read_team_labels(
             shown=shown.get(row.row.place),
             blank_status=blank_status,
             seen_both_ways=case.two_orders_error() is not None,
+            draws=joined_records(each.row for each in case.rows),
+            before_output=[name for each in case.rows for name in columns_up_to_output(each.row)],
         )
 
     with_statuses = zip(rated, blank_statuses(tables, rated), strict=True)
@@ -245,6 +260,7 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
     own = {
         "id",
         ANSWERS_COLUMN,
+        DRAW_COLUMN,
         ESCAPED_COLUMN,
         GAPS_COLUMN,
         ORDER_COLUMN,

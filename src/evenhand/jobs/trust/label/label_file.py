@@ -94,6 +94,7 @@ class LabelFile:
         self._add_answered_cases(rows)
         differences = self._merge(rows)
         self._fill_up(drawn, n)
+        self._record_draw(rows)
         self._further_columns = further_columns([entry.cells for entry in self.entries.values()])
         self.save({})
         if backup:
@@ -201,6 +202,14 @@ class LabelFile:
         keys = sorted(self.entries) if self._pool.is_numbered else list(self.entries)  # A key is a hash.
         keys.sort(key=lambda key: (stated.get(key, math.inf), positions.get(self.entries[key].row.place, -1)))
         self.entries = {key: self.entries[key] for key in keys}
+
+    def _record_draw(self, on_disk: list[FileRow]) -> None:
+        """Mark the rows that the file lacks. The others keep their own record, as the source may have grown."""
+        new = {entry.row.place for entry in self.entries.values()} - {row.case.place for row in on_disk}
+        record = self._pool.draw_cells() if new else {}
+        for entry in self.entries.values():
+            if entry.row.place in new:
+                entry.added |= record
 
     def _stated_places(self) -> dict[str, int]:
         """Return the places that the file gives its rows, if they have no gap. Its draw may have had another seed."""

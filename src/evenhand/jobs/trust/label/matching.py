@@ -10,6 +10,7 @@ from evenhand.data.cases.escapes import unescaped_text
 from evenhand.data.files import Row, Rows
 from evenhand.jobs.labels.backup import OUTPUT_COLUMNS, revision_in
 from evenhand.jobs.labels.sampling import Pool, PoolRow, as_written
+from evenhand.jobs.labels.seen_texts import was_written_with
 from evenhand.jobs.labels.tables import comparable_text, is_same_text, may_be_resaved, plain_number
 
 WrittenFor = Callable[[str, PoolRow], bool]
@@ -96,7 +97,8 @@ class _RowMatcher:
         """A date in another form may also be another date, so it is let through only in a row that the page wrote."""
         written = as_written(candidate.cells)
         changed = [name for name in self._columns if not is_same_text(written.get(name), row.text(name))]
-        if changed and self._is_written_for(row, candidate):
+        is_stamped = all(was_written_with(row, name, written.get(name)) for name in changed)  # Needs no backup.
+        if changed and (is_stamped or self._is_written_for(row, candidate)):
             return [name for name in changed if not may_be_resaved(written.get(name), row.text(name))]
         return changed
 
