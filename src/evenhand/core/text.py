@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from unicodedata import normalize
@@ -64,6 +65,13 @@ def counted(count: int, noun: str) -> str:
     """Return a count with its noun, as in "1 call" and "1,200 calls"."""
     ending = "" if count == 1 else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def commonest_causes(causes: Counter[str], most: int) -> dict[str, int]:
+    """Return the commonest causes with their counts, and then the rest as one, so that the counts add up."""
+    shown = dict(causes.most_common(most))
+    rest = causes.total() - sum(shown.values())
+    return shown | {"Other causes.": rest} if rest else shown
 
 
 def shorten(text: str, limit: int) -> str:

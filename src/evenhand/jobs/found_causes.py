@@ -41,6 +41,10 @@ class CaseCounts:
     unscored: int = 0
     unclassified: int = 0
     """The failures that could not be classified. They are under no cause, not even "other"."""
+    skipped_blanks: int = 0
+    """The blank outputs that the run left out. They are in no other count."""
+    no_claims: int = 0
+    """The passes that made no claim for a claim metric to check."""
     selections: tuple[Selection, ...] = ()
     """What `where` and `sample` kept, for each of the run's jobs that left rows out."""
     has_trials: bool = False
@@ -53,6 +57,13 @@ class CaseCounts:
         if len(self.selections) > 1:
             return f"{subject} had only some of its sources' rows."
         return f"{subject} had {self.selections[0].brief}." if self.selections else ""
+
+    def unjudged(self, subject: str) -> str:
+        """Return a sentence if the run had outputs that could not have shown a cause."""
+        parts = [f"skipped {counted(self.skipped_blanks, 'blank output')}"] if self.skipped_blanks else []
+        if self.no_claims:
+            parts.append(f"had {self.no_claims:,} {'pass' if self.no_claims == 1 else 'passes'} that made no claim")
+        return f"{subject} {' and '.join(parts)}." if parts else ""
 
     @property
     def scored(self) -> int:
@@ -268,12 +279,13 @@ class Causes(Evaluation):
         if counts.unscored:
             failed += f", and {counts.unscored:,} more went unscored"
         part = counts.part_read("The run")
+        unjudged = [counts.unjudged("The run"), self.against.unjudged(f"The {self._other}") if self.against else ""]
         if not counts.failed:
-            return f"{failed}, so there is nothing to explain. {part}".strip()
+            return " ".join(filter(None, [f"{failed}, so there is nothing to explain.", *unjudged, part]))
         other_part = self.against.part_read(f"The {self._other}") if self.against else ""
         if part and other_part == counts.part_read(f"The {self._other}"):
             part, other_part = counts.part_read("Each run"), ""
-        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), part, other_part]))
+        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), *unjudged, part, other_part]))
 
     def _commonest(self) -> str:
         named = [cause for cause in self.causes if cause.name != OTHER and cause.count]

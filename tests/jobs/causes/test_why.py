@@ -492,3 +492,29 @@ def test_a_run_whose_judge_was_down_is_refused_for_that():
 def test_a_cause_that_no_failure_has_does_not_look_confirmed():
     found = find_causes(scored((20, REFUSAL), (40, RIGHT)), fake(), causes=GIVEN)
     assert [row[0] for row in found.section().blocks[0].rows] == ["refuses", "wrong unit (not found)"]
+
+
+def test_a_cause_whose_cases_went_blank_and_were_skipped_neither_fell_nor_grew():
+    refusing = scored((26, REFUSAL), (4, MILES), (70, RIGHT))
+    silent = score_file(rows_of((26, ""), (4, MILES), (70, RIGHT)), is_right, blanks="skip")
+    for now, before in ((silent, refusing), (refusing, silent)):
+        found = find_causes(now, ScriptedJudge(by_words), against=before, causes=GIVEN)
+        assert {cause.change.finding for cause in found.causes} == {"unclear"}
+        assert "skipped 26 blank outputs" in found.conclusion
+    assert "The run skipped 26 blank outputs." in find_causes(silent, ScriptedJudge(by_words), causes=GIVEN).conclusion
+
+
+def test_a_cause_whose_cases_now_make_no_claim_did_not_fall():
+    def without_claims(scores):
+        return replace(
+            scores,
+            cases=[
+                replace(item, result=replace(item.result, no_claims=int(item.case.id) < 26)) for item in scores.cases
+            ],
+        )
+
+    before, now = scored((26, REFUSAL), (4, MILES), (70, RIGHT)), scored((26, RIGHT), (4, MILES), (70, RIGHT))
+    for run, finding in ((now, "fell"), (without_claims(now), "unclear")):
+        found = find_causes(run, ScriptedJudge(by_words), against=before, causes=GIVEN)
+        assert {cause.name: cause.change.finding for cause in found.causes}["refuses"] == finding
+    assert "The run had 26 passes that made no claim." in found.conclusion

@@ -258,6 +258,18 @@ def test_answers_that_stop_making_claims_are_a_fall(server):
     assert [each.metric for each in history.drift] == ["faithfulness (answers with a claim)"]
 
 
+@pytest.mark.parametrize(("column", "part"), [("topic", "where topic is rare"), ("model", "of rare")])
+def test_a_slice_or_model_that_stops_making_claims_is_a_fall(server, column, part):
+    claims = [{"claim": "It is.", "evidence": "It is.", "verdict": "supported"}]
+    reply = {"reason": "Read.", "makes_a_claim": False}
+    server.handler = lambda call: reply | {"claims": [] if "Greetings" in str(call) else claims}
+    for output in ("It is.", "It is.", "It is.", "Greetings"):
+        common = rows(1, 12, context="It is.", **{column: "common"})
+        rare = rows(1, 8, context="It is.", output=output, **{column: "rare"})
+        score_file(common + rare, "faithfulness", JUDGE, name="prod", by="topic" if column == "topic" else None)
+    assert f"faithfulness (answers with a claim) {part} fell" in load_history("prod").conclusion
+
+
 @pytest.mark.parametrize("scored_by", [None, "Topic"])
 def test_a_slice_can_fall_while_the_whole_does_not(scored_by, gate, cli):
     for spelling, refunds, orders in [("Refunds", 0.9, 0.7)] * 4 + [("refunds ", 0, 0.85)]:
@@ -493,7 +505,7 @@ def test_a_slice_that_was_not_scored_is_no_pass(gate):
 def test_a_good_run_is_not_called_fallen_while_the_alarm_stands(cli):
     days(0.9, 0.9, 0.9, 0.4, 0.4, 0.4, 0.9)
     shown = " ".join(cli("history", "prod").out.split())
-    assert shown.count("worse") == 3 and "Its last counted run, at 0.90, does not yet end the alarm." in shown
+    assert shown.count("worse") == 3 and "The newest run, at 0.90, does not yet end the alarm." in shown
 
 
 def test_a_named_run_pools_its_files_and_single_checks():

@@ -69,3 +69,37 @@ def test_to_begin_skipping_is_no_fall():
 def test_an_adaptive_job_has_the_share_of_the_whole_file():
     score(day(50) + day(50) + day(50) + day(50), blanks="skip", adaptive=True, fail_under=0.2)
     assert figures(SHARE) == [(0.5, "all")] and history().runs[0].metrics["exact_match"].units < 100
+
+
+def parts(column, blank):
+    """A hundred rows with a common value, and twelve with a rare one, of which so many are blank."""
+    rare = rows(1, 12 - blank) + rows(1, blank, output="")
+    return [row | {column: "common"} for row in day(8) + day(8)] + [row | {column: "rare"} for row in rare]
+
+
+@pytest.mark.parametrize("blank", [9, 12])
+@pytest.mark.parametrize(
+    ("column", "scored_by", "followed_by", "part"),
+    [
+        ("topic", "topic", None, "where topic is rare"),
+        ("topic", None, "topic", "where topic is rare"),
+        ("model", None, None, "of rare"),
+    ],
+)
+def test_a_slice_or_model_that_goes_blank_does_not_pass(blank, column, scored_by, followed_by, part):
+    for _ in range(4):
+        score(parts(column, 0), blanks="skip", by=scored_by)
+    assert history(by=followed_by)
+    for _ in range(2):
+        score(parts(column, blank), blanks="skip", by=scored_by)
+    found = history(by=followed_by)
+    assert not found and f"{SHARE} {part}" in found.conclusion
+    assert found.runs[-1].metrics["exact_match"].mean > 0.8
+
+
+def test_a_slice_of_a_growing_log_is_followed_by_its_new_blanks():
+    log = []
+    for blank in (0, 0, 0, 0, 12):
+        log += with_ids(parts("topic", blank))
+        score(log, blanks="skip", by="topic")
+    assert f"{SHARE} where topic is rare fell from 1.00 to 0.00" in history().conclusion

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 from xml.etree import ElementTree
@@ -265,3 +265,46 @@ def test_the_note_on_a_sample_is_no_warning(cli):
     evenhand.score_file(rows(), "exact_match", where={"topic": "billing"}, sample=5)
     shown = cli("report", "--no-texts").out
     assert "a sample of" in shown and "warning" not in shown
+
+
+def test_the_count_of_skipped_blanks_stays(cli):
+    rows = [{"output": "", "expected": "a", "note": MARKER}] * 26 + [{"output": "a", "expected": "a"}] * 14
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert MARKER not in cli("score", "rows.jsonl", "--metric", "exact_match", "--blanks", "skip", "--json").out
+    shown = " ".join(cli("report", "--no-texts").out.split())
+    assert "The figures leave out 26 blank outputs" in shown and "warning" not in shown
+    cli("report", "--no-texts", "--output", "report.json")
+    saved = Path("report.json").read_text()
+    assert '"skipped_blanks": 26' in saved and MARKER not in saved
+
+
+@pytest.mark.parametrize(
+    ("note", "count"),
+    [
+        (f"Images were omitted from 1,200 rows of {MARKER}.csv.", "Images were omitted from 1,200 rows."),
+        (f"Left out 3 pairs for 1 missing answer: {MARKER}", "Left out 3 pairs for 1 missing answer."),
+        (f"{MARKER} has no verdict on 2 cases, left out of its figures.", "A judge has no verdict on 2 cases."),
+        (f"Left out 3 {MARKER}.", None),
+    ],
+)
+def test_of_a_note_on_what_was_left_out_only_the_count_stays(note, count):
+    scores = evenhand.score_file([{"output": "a", "expected": "a"}], "exact_match")
+    notes = no_texts._result_without_texts(replace(scores, notes=(note,)), Withholder()).notes
+    assert [each for each in notes if "withheld" not in each] == ([count] if count else [])
+
+
+def test_the_unscored_rows_add_up_whatever_their_causes():
+    def broken(output):
+        raise ValueError(output)
+
+    scores = evenhand.score_file([{"output": f"text {n // 2}"} for n in range(76)], broken)
+    assert scores.metrics["broken"].facts[-1] == ("Unscored", "and 70 more rows of broken")
+
+
+def test_the_unscored_cases_of_a_comparison_add_up_too():
+    def broken(output):
+        raise ValueError(output)
+
+    targets = {"old": lambda input: input, "new": lambda input: input}
+    result = evenhand.compare_targets([{"input": f"text {n}"} for n in range(10)], targets, broken)
+    assert len(result.errors) == 4 and result.errors["Other causes."] == sum(result.errors.values()) * 7 // 10

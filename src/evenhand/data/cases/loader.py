@@ -14,7 +14,7 @@ from evenhand.core.advice import as_typed, field_option
 from evenhand.core.decoding import structure_in
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
-from evenhand.core.text import as_text, counted, fingerprint, listed
+from evenhand.core.text import as_text, counted, listed
 from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_case
@@ -95,8 +95,8 @@ class Cases:
         self.notes: list[str] = []
         self.ids_repeat = False
         self.skipped = Counter[str | None]()
-        self.skipped_rows: list[str] = []
-        """A fingerprint of each case that was skipped for its blank output."""
+        self.skipped_cases: list[Case] = []
+        """Each case that was skipped for its blank output."""
         self._has_told_skipped = False
         self._kept_models: set[str | None] = set()
         self._needs = needs
@@ -146,7 +146,7 @@ class Cases:
         checks_to_run = checks or self._checks
         conversations_seen = Counter[str]()
         self.skipped.clear()
-        self.skipped_rows = []
+        self.skipped_cases = []
         for position, (row, is_kept) in enumerate(self.rows.marked(), start=1):
             is_named_by_content = "messages" in self._needs and not ("id" in self.rows.fields and row.text("id"))
             if not is_kept or (only is not None and row.place not in only):
@@ -310,7 +310,7 @@ class Cases:
             cases = self._with_one_prompt(row, cases)
         if self._skip_blanks:
             self.skipped.update(case.model for case in cases if case.blank)
-            self.skipped_rows += [_fingerprint_of_blank(case) for case in cases if case.blank]
+            self.skipped_cases += [case for case in cases if case.blank]
             kept = [case for case in cases if not case.blank]
             self._kept_models.update(case.model for case in kept)
             return kept
@@ -390,11 +390,6 @@ class Cases:
             system=case.system or system,
             trajectory=trajectory,
         )
-
-
-def _fingerprint_of_blank(case: Case) -> str:
-    """A row's place changes from file to file, so it is no part of this."""
-    return fingerprint(str(case.id) if case.has_own_id else None, case.model, case.trial, case.shown("input"))
 
 
 def _has_messages(dataset: Dataset) -> bool:

@@ -13,6 +13,7 @@ from evenhand.evidence.grouped import mean_despite_gaps, numbered
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import holm
 from evenhand.evidence.rates import Trait, excess_p_value, rise_p_value
+from evenhand.evidence.units import digest
 from evenhand.jobs.causes.samples import RunSample, SampledCase
 from evenhand.jobs.found_causes import (
     BLANK,
@@ -117,6 +118,8 @@ def case_counts(run: RunSample) -> CaseCounts:
         failed=len(run.failures),
         passed=run.scored - len(run.failures),
         unscored=len(run.failed) - run.scored,
+        skipped_blanks=run.skipped_blanks,
+        no_claims=len(run.claimless),
         unclassified=sum(each.cause is None for each in run.failures),
     )
 
@@ -166,15 +169,18 @@ def _trait(run: RunSample, cases: Sequence[SampledCase], name: str) -> Trait:
 
 
 def _among_all(run: RunSample, name: str) -> Trait:
-    """Return which of all a run's cases failed with a cause. That is unknown for the unscored ones.
+    """Return which of all a run's cases failed with a cause. That is unknown for the unscored and the skipped ones.
 
-    A crash may also hide any other cause, and a blank output any that the judge looks for.
+    A crash may also hide any other cause, and an output that is blank or has no claim any that the judge looks for.
     """
     present = run.failed.copy()
     present[[each.place for each in run.failures]] = _presence(run.failures, name)
     hiding = {CRASHED: (), BLANK: (CRASHED,)}.get(name, (CRASHED, BLANK))
     present[[each.place for each in run.failures if each.cause in hiding]] = np.nan
-    return Trait(present=present, units=run.units.keys)
+    if name not in (CRASHED, BLANK):
+        present[run.claimless] = np.nan
+    skipped = np.array([digest(f"skipped blank {each}") for each in range(run.skipped_blanks)], run.units.keys.dtype)
+    return Trait(present=np.append(present, np.full(len(skipped), np.nan)), units=np.append(run.units.keys, skipped))
 
 
 def _share(cases: Sequence[SampledCase], name: str) -> float | None:

@@ -146,6 +146,12 @@ class RunOutcomes:
         return tuple(each.selection for each in self.evaluations if each.selection and each.selection.is_partial)
 
     @property
+    def skipped_blanks(self) -> int:
+        """How many blank outputs its jobs left out."""
+        skipped = (each.skipped for each in self.evaluations if isinstance(each, Scores))
+        return sum(each.count(self.target) for each in skipped if each)
+
+    @property
     def sliced_by(self) -> list[str]:
         """The columns that the run itself was sliced by."""
         columns = [part.column for each in self.evaluations for part in each.slices if part.column]

@@ -58,6 +58,9 @@ class RunSample:
     blanks_pass: bool
     """Whether a blank output passed, as where only retrieval is judged. Being blank is then no cause."""
     has_trials: bool
+    skipped_blanks: int
+    claimless: list[int]
+    """The places of the passes that made no claim, and so gave a claim metric nothing to fail."""
 
     @classmethod
     def draw(cls, run: RunOutcomes, columns: Sequence[str], seed: int) -> "RunSample":
@@ -68,6 +71,7 @@ class RunSample:
         failed: list[float] = []
         slice_sizes = Counter[SliceKey]()
         metrics: dict[str, None] = {}
+        claimless: list[int] = []
         blanks_pass = has_trials = False
         for place, outcome in enumerate(run):
             case, passed = outcome.case, outcome.passed
@@ -82,6 +86,8 @@ class RunSample:
             slice_sizes.update(sampled.slices)
             if passed:
                 blanks_pass = blanks_pass or is_blank(case)
+                if any(result.no_claims for result in outcome.results):
+                    claimless.append(place)
                 keep = heapq.heappush if len(drawn) < MOST_PASSES else heapq.heappushpop
                 keep(drawn, (-lot, place, sampled))
             else:
@@ -99,6 +105,8 @@ class RunSample:
             metrics=list(metrics),
             blanks_pass=blanks_pass,
             has_trials=has_trials,
+            skipped_blanks=run.skipped_blanks,
+            claimless=claimless,
         )
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, Self
 from evenhand.core.figures import format_fall
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
-from evenhand.core.text import counted, listed, shorten
+from evenhand.core.text import commonest_causes, counted, listed, shorten
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
 from evenhand.evidence.findings import find_changes
@@ -184,7 +184,7 @@ class TargetComparison(Evaluation):
             more_cases=more,
             judge=", ".join(sorted(counts.judges)) or None,
             flipped=counts.flipped,
-            errors=dict(counts.errors.most_common(3)),
+            errors=commonest_causes(counts.errors, 3),
             falls=greatest_falls(cases),
             trials=list(trials),
             has_trials=has_trials,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +38,7 @@ from evenhand.store.stored import StoredEvaluation, StoredItems, stored_evaluati
 GRADE = "grade"
 TESTS_PASSED = "tests passed"
 WITH_A_CLAIM = " (answers with a claim)"
+WITH_AN_OUTPUT = "rows with an output"
 NO_METRIC = "it has no metric"
 MINOR_SHARE = 0.05
 """A model with less than this share of a run's rows, such as a fallback, may come and go."""
@@ -146,6 +148,16 @@ class OutputCount:
         return cls(most.asked, most.blank, most.inputs or 1) if most else cls()
 
 
+class SkippedRow(NamedTuple):
+    """A blank row that was left out, with the series that it belongs to.
+
+    It weighs the share of the other rows that were drawn for scoring.
+    """
+
+    weight: float
+    parts: frozenset[SeriesKey]
+
+
 class SnapshotMix(NamedTuple):
     """Several snapshots of one model in one mean: in words, and as a record knows them once they are accepted."""
 
@@ -171,7 +183,9 @@ class RunReadings:
         given: Its rows on each metric, unless they are to count even if an earlier run had them too.
         outputs: Its rows, apart from those that were skipped.
         new_outputs: The same for the rows that count, if those are not all.
-        skipped: The blank rows that it left out. Each weighs the share of the other rows that were drawn for scoring.
+        parts: Its `outputs` for each model and slice. Under no model, they are of all the models.
+        new_parts: The same for its `new_outputs`.
+        skipped: The blank rows that it left out, by their hashes.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         mixes: For each metric whose mean mixes snapshots of one model, that mix, unless it was accepted.
@@ -189,7 +203,9 @@ class RunReadings:
     given: dict[str, GivenRows] = field(default_factory=dict)
     outputs: OutputCount = OutputCount()
     new_outputs: OutputCount | None = None
-    skipped: dict[str, float] = field(default_factory=dict)
+    parts: dict[SeriesKey, OutputCount] = field(default_factory=dict)
+    new_parts: dict[SeriesKey, OutputCount] = field(default_factory=dict)
+    skipped: dict[str, SkippedRow] = field(default_factory=dict)
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     mixes: dict[str, SnapshotMix] = field(default_factory=dict)
@@ -293,6 +309,10 @@ def _with_readings(
     gap = _too_little(readings, "{}") if readings else NO_METRIC
     read = {key.metric for key, each in readings.items() if each and not each.is_worst_case}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
+    records = (each.skipped for each in evaluations if isinstance(each, Scores))
+    known = [set(map(fold_name, each.columns)) for each in records if each]
+    # A slice has no share of outputs if it is unknown which of the skipped rows are in it.
+    placed = {column: name for column, name in columns.items() if all(fold_name(column) in each for each in known)}
     minor = (model for model, own in scores.models.items() if ScoreFigures(own).asked < MINOR_SHARE * scores.asked)
     return replace(
         run,
@@ -300,18 +320,42 @@ def _with_readings(
         readings=readings,
         pooled=pooled,
         outputs=OutputCount.of(scores.metrics.values()),
-        skipped=dict(_skipped(evaluations)),
+        parts=dict(_parts(scores, placed)),
+        skipped=dict(_skipped(evaluations, placed)),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
     )
 
 
-def _skipped(evaluations: Sequence[Evaluation]) -> Iterator[tuple[str, float]]:
+def _skipped(evaluations: Sequence[Evaluation], columns: Mapping[str, str]) -> Iterator[tuple[str, SkippedRow]]:
     for each in evaluations:
-        if isinstance(each, Scores) and each.skipped:
-            drawn = OutputCount.of(each.metrics.values()).rows / each.skipped.kept  # An adaptive job scores only some.
-            yield from ((row, drawn) for row in each.skipped.rows)
+        if isinstance(each, Scores) and (skipped := each.skipped):
+            drawn = OutputCount.of(each.metrics.values()).rows / skipped.kept  # An adaptive job scores only some.
+            values = {fold_name(column): own for column, own in skipped.columns.items()}
+            for place, (row, model) in enumerate(zip_longest(skipped.rows, skipped.models)):
+                wholes = [SeriesKey(metric=WITH_AN_OUTPUT, model=whose) for whose in (None, model or NO_MODEL)]
+                slices = (
+                    whole.within(name, value)
+                    for column, name in columns.items()
+                    for value in values[fold_name(column)][place] or (None,)
+                    for whole in wholes
+                )
+                yield row, SkippedRow(drawn, frozenset([*wholes, *slices]))
+
+
+def _parts(scores: Scores, columns: Mapping[str, str]) -> Iterator[tuple[SeriesKey, OutputCount]]:
+    """Yield the count of the rows of each model and of all, overall and by slice."""
+
+    def by_model(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, OutputCount]]:
+        only_model = next((each.only_model for each in figures.metrics.values()), None) or NO_MODEL
+        for model, summaries in [*(figures.models or {only_model: figures.metrics}).items(), (None, figures.metrics)]:
+            yield SeriesKey(metric=WITH_AN_OUTPUT, model=model), OutputCount.of(summaries.values())
+
+    yield from by_model(scores)
+    for part in scores.slices:
+        if part.column in columns:
+            yield from ((key.within(columns[part.column], part.value), each) for key, each in by_model(part.figures))
 
 
 def _all_readings(scores: Scores, columns: Mapping[str, str], *, pools: bool) -> tuple[_Readings, _Readings]:
@@ -336,12 +380,13 @@ def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[i
     readings: _Readings = {}
     pooled: _Readings = {}
     outputs = OutputCount()
+    parts: dict[SeriesKey, OutputCount] = {}
     if wanted := {item for items in new.values() for item in items}:
         info = runs.find(run.work.run)
         evaluations = _restored(stored_evaluations(runs.database, info, key=run.work.evaluation), run.work)
         scores, columns = _tallied(Reiterable(lambda: _items(evaluations, wanted)), info.min_coverage, run.columns)
         readings, pooled = _all_readings(scores, columns, pools=True)
-        outputs = OutputCount.of(scores.metrics.values())
+        outputs, parts = OutputCount.of(scores.metrics.values()), dict(_parts(scores, columns))
 
     def narrowed(whole: _Readings, part: _Readings) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
         for key, each in whole.items():
@@ -354,7 +399,7 @@ def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[i
 
     readings, pooled = dict(narrowed(run.readings, readings)), dict(narrowed(run.pooled, pooled))
     gap = run.gap or _too_little(readings, "{} on the new rows")
-    return replace(run, readings=readings, pooled=pooled, new_outputs=outputs, gap=gap)
+    return replace(run, readings=readings, pooled=pooled, new_outputs=outputs, new_parts=parts, gap=gap)
 
 
 def with_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[int]]) -> RunReadings:

@@ -148,7 +148,8 @@ class Drift:
             sentence += f", and had not come back when the {mark.kind}"
         elif not series.is_fallen(last, fall):
             mean = series.readings[last].mean.estimate
-            sentence += f". Its last counted run, at {mean:.2f}, does not yet end the alarm"
+            which = "The newest run" if last == len(runs) - 1 else "Its last counted run"
+            sentence += f". {which}, at {mean:.2f}, does not yet end the alarm"
             is_last_told = True
         sentence += "."
         if fall.ended is None and not is_last_told:

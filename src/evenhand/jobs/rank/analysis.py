@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.outcomes import reaches, total_cost
-from evenhand.core.text import counted
+from evenhand.core.text import commonest_causes, counted
 from evenhand.data.case import Case
 from evenhand.evidence.bradley_terry import Votes, games, is_round_robin
 from evenhand.evidence.changes import LEVEL
@@ -83,7 +83,7 @@ def analyse_pairs(
         flip_rate=_flip_rate(picks),
         first_slot_rate=_first_slot_rate(picks),
         judge=", ".join(sorted({verdict.judge for verdict in verdicts})) or None,
-        errors=dict(Counter(sorted(verdict.error for verdict in verdicts if verdict.error)).most_common(5)),
+        errors=commonest_causes(Counter(sorted(verdict.error for verdict in verdicts if verdict.error)), 5),
         cost=total_cost(verdict.cost for verdict in verdicts),
         cases=tuple(pairs),
     )

@@ -15,6 +15,7 @@ from evenhand.core.usage import Account, Usage
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.run_report.baselines import ReportedChanges
+from evenhand.jobs.run_report.counts import count_in
 from evenhand.jobs.run_report.withholding import PLACEHOLDER, Kept, Withholder, kept
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
@@ -178,6 +179,8 @@ def _result_without_texts(result: Evaluation, withholder: Withholder) -> Evaluat
     if result.selection:  # Its note is no warning, and the report's headline has its counts.
         result = replace(result, notes=tuple(note for note in result.notes if note != str(result.selection)))
     copy = withholder.copy(result, KEPT[result.kind])
+    if any(counts := [count_in(note) for note in result.notes]):
+        copy = replace(copy, notes=tuple(count or note for count, note in zip(counts, copy.notes, strict=True)))
     if isinstance(copy, Scores) and copy.gate:
         return replace(copy, gate=_reworded(copy.gate))
     if isinstance(copy, TargetComparison) and isinstance(result, TargetComparison):

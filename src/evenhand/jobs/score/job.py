@@ -117,7 +117,7 @@ async def ascore_file(
         by_metric = {scorer.metric.name: scorer.check for scorer in scorers}
         count = cases.check(slicer.keys, blanks.see, by_metric=by_metric)
         run.progress.expect(count)
-        skipped = SkippedBlanks.of(count, cases.skipped_rows)
+        skipped = SkippedBlanks.of(count, cases.skipped_cases, slicer.columns)
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
         if fail_under is not None:

@@ -348,7 +348,8 @@ class Scores(ScoreFigures, Evaluation):
 
     def to_dict(self) -> dict[str, Any]:
         trials = to_json_data(self.gate.last.trials) if self.gate else {}
-        return ScoreFigures.to_dict(self) | Evaluation.to_dict(self) | trials
+        skipped = {"skipped_blanks": self.skipped.count()} if self.skipped else {}
+        return ScoreFigures.to_dict(self) | Evaluation.to_dict(self) | trials | skipped
 
     __repr__ = Evaluation.__repr__
 

@@ -181,6 +181,8 @@ class MetricSummary:
     @property
     def facts(self) -> list[tuple[str, str]]:
         facts = [("Unscored", f"{counted(count, 'row')} of {self.metric}: {why}") for why, count in self.causes.items()]
+        if self.causes and (more := self.asked - self.scored - sum(self.causes.values())) > 0:
+            facts.append(("Unscored", f"and {counted(more, 'more row')} of {self.metric}"))
         if self.no_claims:
             fate = "had no part in the mean of" if self.not_applicable else "scored 1 on"
             facts.append(("No claim", f"{counted(self.no_claims, 'output')} made none, and so {fate} {self.metric}"))

@@ -14,7 +14,7 @@ import numpy as np
 from evenhand.core.figures import Interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost
-from evenhand.core.text import shorten
+from evenhand.core.text import commonest_causes, shorten
 from evenhand.evidence.agreement import (
     cohen_kappa,
     effective_votes,
@@ -187,7 +187,7 @@ def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> Judge
     figures = JudgeFigures(
         asked=int(verdicts.asked.sum()) + verdicts.unsent,
         unscored=int(failed.sum()) + verdicts.unsent,
-        errors=dict(causes.most_common(3)),
+        errors=commonest_causes(causes, 3),
         failure_rate=grouped_mean(_only(verdicts.asked, failed), groups),
         cost=verdicts.cost,
         repeatability=grouped_mean(_only(scored & np.isfinite(rechecks), rounds == rechecks), groups),
