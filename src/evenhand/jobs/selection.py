@@ -205,8 +205,8 @@ class _Population:
         self._pairing_keys = [array("q") for _ in _WAYS_TO_PAIR]
         self._shared_rows = array("q")
         self._precedence = array("q")
-        self._answers = array("q")
-        """A hash of each case's own id and output, or 0 if it lacks either."""
+        self._logged_ids = array("q")
+        """A hash of each case's own id, or 0 if it has none, or has no output yet."""
         self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
         case_finder = CaseFinder(has_labels=self._has_labels)
         file_numbers = {name: number for number, name in enumerate(self._files)}
@@ -223,7 +223,7 @@ class _Population:
                 case_finder.add(case, content)
                 self._precedence.append(drawn_first(case) if drawn_first else 0)
                 is_logged = case.has_own_id and (case.output is not None or case.trajectory)
-                self._answers.append(digest(as_text([case.id, case.output])) if is_logged else 0)
+                self._logged_ids.append(digest(str(case.id)) if is_logged else 0)
         self.digest = f"{total % 2**64:016x}"
         """A hash of all the rows. It is a sum, so that their order does not count."""
 
@@ -267,16 +267,17 @@ class _Population:
         )
 
     def _fresh_keys(self, lots: Digests, numbers: Digests) -> Iterable[str]:
-        """Return each lot's key with the hash of all the rows or, if they have ids and outputs, of its own.
+        """Return each lot's key with the hash of all the rows or, if they have ids and outputs, of its own ids.
 
         A history counts a row with an id as new the first time that it is drawn. So a log's unchanged lots must keep
-        their places, or old rows that were never drawn would dilute each day's.
+        their places, or old rows that were never drawn would dilute each day's. Its outputs must play no part, or only
+        the answers that changed, which are mostly wrong ones, would get a new chance.
         """
-        if not all(self._answers):
+        if not all(self._logged_ids):
             return (f"{key} {self.digest}" for key in lots)
         own = np.zeros(len(lots), np.int64)
-        np.add.at(own, numbers, np.array(self._answers))
-        return (f"{key} {answers}" for key, answers in zip(lots, own, strict=True))
+        np.add.at(own, numbers, np.array(self._logged_ids))
+        return (f"{key} {ids}" for key, ids in zip(lots, own, strict=True))
 
     def _add(self, case: Case) -> None:
         self._finder.add(case)

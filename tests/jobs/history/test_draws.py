@@ -69,3 +69,11 @@ def test_an_earlier_runs_sample_is_taken_from_a_file_without_its_outputs(ids):
     questions = [{name: value for name, value in row.items() if name != "output"} for row in reversed(log)]
     assert drawn(questions, targets=[f"run:{earlier.id}"]) == asked
     assert drawn(questions, 4, targets=[f"run:{earlier.id}"]) < asked
+
+
+def test_a_draw_does_not_depend_on_what_was_answered():
+    def ids_drawn(wrong):
+        cases = [{"id": n, "input": f"Q{n}", "expected": "a", "output": "ab"[n % 3 == wrong]} for n in range(90)]
+        return drawn(cases, 30, name="prod")
+
+    assert ids_drawn(0) == ids_drawn(1)
