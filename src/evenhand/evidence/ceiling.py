@@ -17,7 +17,15 @@ from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import TINY, Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
 from evenhand.evidence.tie_breaks import tie_breaks
-from evenhand.evidence.weak_spots import CaseParts, WeakSpot, suspect_labels, suspect_slices, thin_parts, weak_spots
+from evenhand.evidence.weak_spots import (
+    CaseParts,
+    WeakSpot,
+    is_among,
+    suspect_labels,
+    suspect_parts,
+    thin_parts,
+    weak_spots,
+)
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -63,7 +71,7 @@ class JudgeStanding:
             good overall, and worse on a part of the cases.
         without_outliers: The same without the raters who stand out, if any do.
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
-        suspect_on: Unless it is worse overall, the slices on which it is far behind, but not proved worse.
+        suspect_on: Unless it is worse overall, the parts on which it is far behind, but not proved worse.
             If it would otherwise be as good, also each label, and the cases with one rater, where it is outside
             the margin.
         coverage: The share that it scored of the labelled cases that it was asked about.
@@ -160,12 +168,13 @@ def standings(
             spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=alone, margin=MARGIN)
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
-            behind = suspect_slices(own, verdicts[judge], parts or CaseParts())
+            behind = suspect_parts(own, verdicts[judge], parts or CaseParts(), alone=alone)
             if standing.finding == "as good":
                 # A rare label has too few cases to prove a judge worse, and too few to move the whole.
                 outside = suspect_labels(own, verdicts[judge], units, parts or CaseParts(), alone=alone, margin=MARGIN)
                 behind = outside | behind
-            standing = replace(standing, suspect_on={name: spot for name, spot in behind.items() if name not in spots})
+            unproved = {name: spot for name, spot in behind.items() if not is_among(name, spots)}
+            standing = replace(standing, suspect_on=unproved)
         if standing.finding == "as good" and (thin_on or standing.suspect_on):
             standing = _in_doubt(standing, "unscored" if thin_on else "weak part")
         found[judge] = standing

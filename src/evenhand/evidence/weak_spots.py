@@ -1,6 +1,6 @@
 """The parts of the cases on which a judge is proved worse than one more person. A small part hardly moves the whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,7 +15,9 @@ from evenhand.evidence.raters import RaterLabels
 BANDS = 5
 """Labels are taken in this many equal bands. Each answer of a pair, or point of a five-point scale, has its own."""
 SUSPECT_GAP, FEWEST_SUSPECT_CASES = 0.3, 5
-"""A slice is named without proof if a judge's agreement trails the people's by this much, on this many shared cases."""
+"""A part is named without proof if a judge's agreement trails the people's by this much, on this many cases."""
+SUSPECT_CHANCE = 0.2
+"""How often, at most, chance should name any slice for its cases with one rater."""
 BY_LABEL = ("a rater says", "a rater's label")
 """How the name of a part starts, if its cases are those with one label."""
 ONE_RATER = "only one rater gave a label"
@@ -110,15 +112,53 @@ def suspect_labels(
     )
 
 
-def suspect_slices(labels: RaterLabels, verdicts: Floats, parts: CaseParts) -> dict[str, WeakSpot]:
-    """Return the slices on which a judge is far behind, the widest gap first. Few units can prove nothing of one."""
+def suspect_parts(labels: RaterLabels, verdicts: Floats, parts: CaseParts, *, alone: Mask) -> dict[str, WeakSpot]:
+    """Return the parts on which a judge is far behind, the widest gap first. Few units can prove nothing of one.
+
+    The parts are the slices and the cases with one rater. On such a case, the judge's agreement with that rater is
+    held against the people's on all the shared cases.
+    """
     people, judge = labels.by_case(labels.with_others), labels.by_case(labels.in_place_of_each(verdicts))
-    found = {}
+    shared = np.isfinite(people + judge)
+    if not shared.any():
+        return {}
+    with_raters = labels.by_case(1 - np.abs(verdicts[labels.cases] - labels.values))
+    lone = alone & np.isfinite(with_raters)
+    people, judge = np.where(lone, people[shared].mean(), people), np.where(lone, with_raters, judge)
+
+    def far_behind(name: str, cases: NDArray[np.intp]) -> dict[str, WeakSpot]:
+        if len(cases) < FEWEST_SUSPECT_CASES or (people[cases] - judge[cases]).mean() < SUSPECT_GAP - TINY:
+            return {}
+        return {name: WeakSpot(people=float(people[cases].mean()), judge=float(judge[cases].mean()))}
+
+    lone_slices = sum(len(own) >= FEWEST_SUSPECT_CASES and bool(lone[own].any()) for own in parts.slices.values())
+
+    def beyond_chance(name: str, cases: NDArray[np.intp]) -> dict[str, WeakSpot]:
+        """One label is noisy, so among many small slices even an equal judge is far behind on some."""
+        if not (behind := far_behind(name, cases)):
+            return {}
+        from scipy.special import betainc  # Slow to import.
+
+        misses = (1 - judge[cases]).sum()
+        binomial_tail = betainc(misses, len(cases) - misses + 1, 1 - behind[name].people)
+        return behind if binomial_tail * lone_slices <= SUSPECT_CHANCE else {}
+
+    found = far_behind(ONE_RATER, np.flatnonzero(lone))
     for name, members in parts.slices.items():
-        own = members[np.isfinite(people[members] + judge[members])]
-        if len(own) >= FEWEST_SUSPECT_CASES and (people[own] - judge[own]).mean() >= SUSPECT_GAP - TINY:
-            found[name] = WeakSpot(people=float(people[own].mean()), judge=float(judge[own].mean()))
+        found |= (
+            far_behind(name, members[shared[members]])
+            or beyond_chance(f"{name} and {ONE_RATER}", members[lone[members]])
+            # Each kind of case may be too few by itself.
+            or beyond_chance(name, members[shared[members] | lone[members]])
+        )
     return _widest_first(found)
+
+
+def is_among(part: str, named: Collection[str]) -> bool:
+    """Return whether a part is one of those named, or lies within one."""
+    if part.endswith(ONE_RATER) and ONE_RATER in named:
+        return True
+    return part in named or part.removesuffix(f" and {ONE_RATER}") in named
 
 
 def _widest_first(spots: Mapping[str, WeakSpot]) -> dict[str, WeakSpot]:

@@ -148,8 +148,10 @@ def looks_like_label(text: str) -> bool:
 def read_shares(rows: Sequence[Row]) -> list[float | None]:
     """Return each row's label for a pair as output a's share of the win, or None where it is blank."""
     texts = [(row.text("label") or "").strip() for row in rows]
-    # Beside a 2, a 1 is the first output. Beside a 0 it could be either, and `read_winner` refuses it.
-    by_number = {"1": Winner.A, "2": Winner.B} if "2" in texts and "0" not in texts else {}
+    # Beside a 2, a 1 is the first output. Beside a 0 it could be either, and is refused.
+    if "0" in texts and "2" in texts:
+        raise rows[texts.index("0")].error("label is '0', which could be a tie or a side. Write 1, 2 or tie.")
+    by_number = {"1": Winner.A, "2": Winner.B} if "2" in texts else {}
     shares: list[float | None] = []
     for row, text in zip(rows, texts, strict=True):
         winner = by_number[text] if text in by_number else read_winner(row, "label")

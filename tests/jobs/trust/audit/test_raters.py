@@ -24,6 +24,9 @@ from evenhand import (
 )
 from evenhand.core.errors import SettingsError
 from evenhand.data.files import write_rows
+from evenhand.evidence.ceiling import standings
+from evenhand.evidence.raters import RaterLabels
+from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.audit.recorded import ORDERS
 from evenhand.testing import ScriptedJudge
@@ -713,6 +716,53 @@ def test_a_reversed_slice_is_named_though_it_has_too_few_units_for_proof(size, d
     assert result.raters.judges["j"].doubt == doubt
     assert result.conclusion.endswith("But do not rely on j where topic is law.")
     assert not audit_judges(rows, verdicts=judge("j"), by="topic").raters.judges["j"].suspect_on
+
+
+@pytest.mark.parametrize(
+    ("size", "wrong", "lone", "by", "part"),
+    [
+        (20, 11, range(200), "topic", "topic is law and only one rater gave a label"),
+        (6, 6, range(200), "topic", "topic is law and only one rater gave a label"),
+        (6, 6, range(3), "topic", "topic is law"),
+        (12, 7, range(12), None, "only one rater gave a label"),
+    ],
+)
+def test_a_part_with_one_rater_gives_no_stronger_claim_than_with_three(size, wrong, lone, by, part):
+    rows = [row for row in team(600) if row["id"] not in lone or row["rater"] == "x"]
+    rows = [
+        row | ({"topic": "law", "label": "yes" if row["id"] % 2 else "no"} if row["id"] < size else {}) for row in rows
+    ]
+    result = audit_judges(rows, verdicts=judge("j", 600, lambda n: n < wrong), by=by)
+    standing = result.raters.judges["j"]
+    assert (standing.finding, list(standing.suspect_on)) == ("unknown", [part])
+    assert f"trails where {part}," in result.conclusion and "Use " not in result.conclusion
+
+
+def test_an_equal_judge_is_usually_as_good_though_many_cases_have_one_rater():
+    parts = CaseParts(slices={f"topic is {n}": np.arange(n, 1000, 50) for n in range(50)})
+    findings = []
+    for seed in range(20):
+        answers = (np.arange(1000) % 2 != (np.random.default_rng(seed).random((4, 1000)) < 0.1)).astype(float)
+        given = [(n, rater, answers[rater, n]) for n in range(1000) for rater in range(1 if n < 400 else 3)]
+        labels, asked = RaterLabels.of(given, 1000, nominal=True), np.ones(1000, dtype=bool)
+        findings.append(standings(labels, {"j": answers[3]}, {"j": asked}, np.arange(1000), parts=parts)["j"].finding)
+    assert findings.count("as good") > 10
+
+
+@pytest.mark.parametrize(("status", "count"), [("agreed", 1), ("settled", 1), ("", 0)])
+def test_an_audit_of_settled_labels_says_that_it_leaves_the_raters_out(status, count):
+    rows = [row | {"label_status": status} for row in team(30, raters="x")]
+    checklist = Checklist([{"id": "polite", "description": "It is polite"}])
+    found = [{name: row[name] for name in ("id", "input", "output", "label_status")} | {"covered": []} for row in rows]
+    for result in (audit_judges(rows, verdicts=judge("j", 30)), audit_checklist(found, checklist, ScriptedJudge(1))):
+        assert sum("audit the raters' own files" in note for note in result.notes) == count
+
+
+@pytest.mark.parametrize("labels", ["120", "012", "210"])
+def test_pair_labels_of_0_1_and_2_are_refused_for_the_0(labels):
+    rows = [{"id": n, "output_a": f"x{n}", "output_b": f"y{n}", "label": label} for n, label in enumerate(labels)]
+    with pytest.raises(InputError, match=f"row {labels.index('0') + 1}: label is '0'.* 1, 2 or tie"):
+        audit_judges(rows, verdicts=[{"id": 0, "judge": "j", "order": "ab", "winner": "a"}])
 
 
 def test_a_judge_that_passes_a_third_of_rare_failures_is_not_as_good():

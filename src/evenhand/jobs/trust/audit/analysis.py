@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.text import counted
 from evenhand.evidence.grouped import grouped_mean
 from evenhand.evidence.weak_spots import CaseParts
-from evenhand.jobs.trust.audit.cases import LabelledCases
+from evenhand.jobs.trust.audit.cases import LabelledCases, notes_on_settled
 from evenhand.jobs.trust.audit.differences import JudgeDifference, judge_differences
 from evenhand.jobs.trust.audit.disagreements import worst_disagreements
 from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure, measure_agreement, right_by_round
@@ -67,7 +67,7 @@ def analyse(
     has_classes = threshold_chosen or not cases.scale
     notes = recommendation.notes if has_classes else []
     notes += _notes_on_data(judges, cases, threshold)
-    notes += raters.notes_on_tie_breaks() if raters else []
+    notes += raters.notes_on_tie_breaks() if raters else notes_on_settled(cases.ratings)
     if judges and cases.scale and has_classes:
         notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
     best = recommendation.best

@@ -1,7 +1,7 @@
 """Reading the cases of an audit, with the label that people gave to each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -276,6 +276,15 @@ def slices_of(copies: Sequence[Case], slicer: Slicer) -> list[SliceKey]:
     keys = {key for case in copies for key in slicer.keys(case)}
     with_values = {column for column, value in keys if value is not None}
     return sorted((key for key in keys if key[1] is not None or key[0] not in with_values), key=str)
+
+
+def notes_on_settled(ratings: Ratings[Any]) -> Iterator[str]:
+    """Yield a note if the labels were settled from several raters', since those set a bar that these cannot."""
+    if any(case.row.text(STATUS_COLUMN) in ("agreed", "settled") for case in ratings.cases):
+        yield (
+            "These labels are settled, so this audit does not compare the judge with the raters. "
+            "For that, audit the raters' own files."
+        )
 
 
 def refuse_slices_of_raters(

@@ -21,7 +21,7 @@ from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.selection import seeded
-from evenhand.jobs.trust.audit.cases import CasesToAudit
+from evenhand.jobs.trust.audit.cases import CasesToAudit, notes_on_settled
 from evenhand.jobs.trust.audit.differences import judge_differences
 from evenhand.jobs.trust.audit.item_cases import CasesWithItems, ItemNames, read_item_cases
 from evenhand.jobs.trust.audit.item_labels import ItemLabels
@@ -145,7 +145,7 @@ def _analyse(
     agreements = {each.judge: labels.agreement(answers[each.judge]) for each in best_first}
     is_labelled = np.isfinite(labels.agreement(labels.truth))
     raters = measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage)
-    notes = list(raters.notes_on_tie_breaks()) if raters else []
+    notes = list(raters.notes_on_tie_breaks() if raters else notes_on_settled(read.ratings))
     if found and (split := int(np.isnan(labels.truth).sum())):
         notes.append(
             f"The raters are evenly split on {counted(split, 'answer')}. Those have no majority, so agreement leaves "
