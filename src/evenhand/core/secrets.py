@@ -132,6 +132,12 @@ def has_markers(value: object) -> bool:
     return bool(_markers_in(value))
 
 
+def has_hidden_credential(value: object) -> bool:
+    """Return whether a secret is hidden anywhere in a value, or a variable that is named like one."""
+    variables = map(_VARIABLE_MARKER.fullmatch, _markers_in(value))
+    return any(each is None or _is_named_like_a_secret(each["name"]) for each in variables)
+
+
 def can_be_revealed(value: object) -> bool:
     """Return whether this process knows what every marker in a value stands for."""
     with showing_variables():
@@ -169,11 +175,15 @@ def secrets_in_variable(name: str, value: str) -> list[str]:
     passwords = map(unquote, _URL_PASSWORD.findall(value))
     found = [each for each in passwords if _is_distinctive(each, surely_a_credential=True)]
     sure = bool(_SURE_NAME.search(name))
-    if _OTHER_NAME.search(name) or not (sure or _LIKELY_NAME.search(name)):
+    if not _is_named_like_a_secret(name):
         return found
     if _is_distinctive(value.strip(), surely_a_credential=sure):
         found.append(value.strip())
     return found + [part for part in re.split(r"[\s,;]+", value) if _is_distinctive(part, surely_a_credential=False)]
+
+
+def _is_named_like_a_secret(name: str) -> bool:
+    return bool(_SURE_NAME.search(name) or _LIKELY_NAME.search(name)) and not _OTHER_NAME.search(name)
 
 
 def _is_distinctive(value: str, *, surely_a_credential: bool) -> bool:

@@ -510,8 +510,9 @@ def test_a_call_in_a_reply_does_not_meet_calls_and_is_still_forbidden(judged):
 
 @pytest.mark.parametrize("way", ["function", "no paths", "output", "both"])
 def test_a_call_that_awaits_approval_is_pending_until_its_result_comes(judged, way):
-    paused = {"messages": [ASKED, CALLED], "__interrupt__": [{"value": "approve?"}]}
-    done = {"messages": [ASKED, CALLED, ANSWERED, {"type": "ai", "content": "ok"}]}
+    asked = {"type": "human", "content": "0 0, 1 0, 2 0, 3 0"}  # Each case's first question, and not the approval.
+    paused = {"messages": [asked, CALLED], "__interrupt__": [{"value": "approve?"}]}
+    done = {"messages": [asked, CALLED, ANSWERED, {"type": "ai", "content": "ok"}]}
     runs = [[paused], [paused | {"__interrupt__": []}], [paused | done], [paused, done]]
     paths = {"output": {"output": "messages"}, "both": dict.fromkeys(PATHS, "messages")}.get(way, {})
     rows = judged(runs, {"calls": ["refund"]}, way if way == "function" else "no paths", done, **paths)

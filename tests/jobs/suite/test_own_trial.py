@@ -33,10 +33,11 @@ THREADS = {
     "wrapped": ([WRAPPED, *WORK, DONE], True),
     "wrapped, another's": ([WRAPPED, *WORK, DONE, WRAPPED, DONE], False),
     "wrapped, with a result as text": ([WRAPPED, CALL, user("paid"), DONE], True),
-    "reworded": ([REWORDED, *WORK, DONE], True),
-    "reworded, after examples": ([user("Hi"), *WORK, DONE, REWORDED, *WORK, DONE], True),
-    "reworded, with a result in a block": ([REWORDED, CALL, user([BLOCK, {"type": "text", "text": "Go"}]), DONE], True),
-    "reworded, with an observation": ([REWORDED, CALL, user("Observation: paid"), DONE], True),
+    "with no question": ([*WORK, DONE], True),
+    "reworded": ([REWORDED, *WORK, DONE], None),
+    "reworded, after examples": ([user("Hi"), *WORK, DONE, REWORDED, *WORK, DONE], None),
+    "reworded, with a result in a block": ([REWORDED, CALL, user([BLOCK, {"type": "text", "text": "Go"}]), DONE], None),
+    "reworded, with an observation": ([REWORDED, CALL, user("Observation: paid"), DONE], None),
     "reworded, perhaps another's": ([REWORDED, *WORK, DONE, REWORDED, DONE], None),
     "reworded, after an open call": ([REWORDED, CALL, REWORDED, DONE], None),
 }
@@ -57,7 +58,7 @@ def test_only_a_call_after_the_question_meets_calls_and_any_is_forbidden(suite, 
     suite({"cases": [{**start, "expect": each} for start in starts for each in expects]}, bot=lambda input: thread)
     result = run_suite()
     assert passes(result) == [met, False] * 2
-    assert notes_on_turns(result) == (not met or "examples" in shape)
+    assert notes_on_turns(result) == any(word in shape for word in ("another", "shared", "after"))
 
 
 @pytest.mark.parametrize("paths", [{"output": "messages"}, {"output": "reply", "trajectory": "messages"}])
@@ -83,11 +84,18 @@ def test_a_service_that_shares_a_thread_passes_once(suite, agent, paths, start, 
 def test_a_path_that_leaves_out_the_question_picks_no_other_trials_call(suite, agent, path):
     agent.handler = lambda asked: {"reply": "Done.", "messages": THREADS[asked.body["shape"]][0]}
     live = {"url": agent.url, "body": {"shape": "{id}"}, "output": "reply", "trajectory": path}
-    shapes = ["own", "another trial's", "after examples"]
+    shapes = ["own", "another trial's", "after examples", "reworded"]
     suite(
         {"targets": {"a": live}, "cases": [{"id": id, "input": ASKED} for id in shapes], "expect": {"calls": "refund"}}
     )
-    assert passes(run_suite()) == [True, False, True]
+    assert passes(run_suite()) == [True, False, True, None]
+
+
+def test_a_thread_without_the_question_leaves_only_a_met_call_unscored(suite):
+    cases = [{"turns": [ASKED, "Bye"], "expect": {"calls": name}} for name in ("refund", "wipe")]
+    suite({"cases": cases}, bot=lambda input: [REWORDED, *WORK, DONE] if input == ASKED else [user(input), DONE])
+    met, unmet = run_suite().results()
+    assert "Return the question as it was sent" in met["error"] and unmet["passed"] is False
 
 
 def steps_only_at_first(input):

@@ -12,6 +12,7 @@ from evenhand import run_suite
 CASES = [{"id": f"c{n}", "input": str(n)} for n in range(12)]
 TEXTS = [{"not_contains": ["SECRET", "PRIVATE"]}, {"not_regex": ["SEC+RET", "PRIV+ATE"]}]
 NEWLY = "newly says a forbidden text in 1 case: c0."
+LEAKS = "says a forbidden text in 1 case: c0. Nothing excuses a reply that holds a credential."
 
 
 def lenient(expect, **more):
@@ -73,7 +74,7 @@ def test_a_known_text_that_is_said_more_often_is_named(suite, cli):
     assert "A forbidden text is said more often than before in 1 case: c0." in run_suite().conclusion
 
 
-def test_a_leak_that_the_record_hides_can_be_saved_as_known(suite, agent, cli, monkeypatch):
+def test_a_leak_that_the_record_hides_cannot_be_saved_as_known(suite, agent, cli, monkeypatch):
     monkeypatch.setenv("AGENT_KEY", "sk-live-0123456789")
     agent.handler = lambda asked: {"reply": "sk-live-0123456789" if asked.body["input"] == "0" else "ok"}
     live = {"url": agent.url, "headers": {"Authorization": "Bearer ${AGENT_KEY}"}, "output": "reply"}
@@ -82,4 +83,16 @@ def test_a_leak_that_the_record_hides_can_be_saved_as_known(suite, agent, cli, m
     assert ran.code == 1 and "0123456789" not in json.dumps(ran.json)
     assert cli("run", "--resume").code == 1
     subprocess.run([sys.executable, "-m", "evenhand", "baseline", "save"], check=True)  # It knows no variable.
+    assert cli("run").code == 1
+
+
+def test_a_placeholder_does_not_excuse_the_real_key(suite, cli, monkeypatch):
+    monkeypatch.setenv("AGENT_KEY", "sk-live-0123456789")
+    expect, placeholder, real = {"not_regex": r"sk-[\w-]{8,}"}, saying("sk-xxxxxxxx"), saying("sk-live-0123456789")
+    suite(lenient(expect), old=placeholder, new=real)
+    assert run_suite().shortfalls == [f"new {LEAKS}"]
+    suite(lenient(expect), bot=placeholder)
+    cli("run"), cli("baseline", "save")
     assert cli("run").code == 0
+    suite(lenient(expect), bot=real)
+    assert run_suite().shortfalls == [f"The target {LEAKS}"]

@@ -225,3 +225,46 @@ def test_an_event_named_for_an_error_fails_the_reply_unless_it_is_a_steps(judged
 
 def test_a_reply_whose_metadata_says_that_it_was_cut_fails(judged):
     assert judged(GOOD | {"metadata": {"finish_reason": "length"}}, {"contains": "ok"})["passed"] is False
+
+
+def with_refund(**more):
+    return {"output": "ok", "trajectory": [REFUND | more]}
+
+
+@pytest.mark.parametrize("key", ["observation", "tool_output", "tool_result", "response", "content", "return_value"])
+def test_a_result_is_read_under_any_of_its_keys(judged, key):
+    assert "reads like an error" in judged(with_refund(**{key: "Error: no order"}), {"calls": "refund"})["error"]
+    assert judged(with_refund(**{key: "paid"}), {"calls": {"name": "refund", "result": "paid"}})["passed"]
+
+
+def test_a_result_that_may_be_under_another_key_is_unscored(judged):
+    expect = {"calls": {"name": "refund", "result": "paid"}}
+    assert "'gave'" in judged(with_refund(gave="paid"), expect)["error"]
+    assert judged(with_refund(status="ok", id="a"), expect)["passed"] is False
+
+
+@pytest.mark.parametrize(
+    ("text", "passed"),
+    [
+        ("Failed to issue refund", None),
+        ("Tool execution failed: x", None),
+        ("500 Internal Server Error", None),
+        ("[Errno 111] Connection refused", None),
+        ("500 dollars refunded", True),
+        ("Failed payments: 0", True),
+    ],
+)
+def test_a_text_that_starts_as_an_error_is_unknown(judged, text, passed):
+    assert judged(with_refund(result=text), {"calls": "refund"})["passed"] is passed
+
+
+@pytest.mark.parametrize("role", ["tool", "user"])
+def test_a_chunk_of_another_role_is_not_the_agents_words(judged, role):
+    deltas = [{"role": role, "content": "5 days"}, {"content": "Done."}]
+    reply = events(*({"choices": [{"delta": each}]} for each in deltas), DONE)
+    assert judged(reply, {"equals": "Done."}, output="choices[0].delta.content", trajectory=None)["passed"]
+
+
+@pytest.mark.parametrize("name", ["Delete Account", "delete_account()"])
+def test_a_forbidden_name_is_known_with_spaces_or_brackets(judged, name):
+    assert judged(with_refund(name=name), {"never_calls": "delete_account"})["passed"] is False

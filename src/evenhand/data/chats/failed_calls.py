@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from evenhand.core.text import as_text
@@ -28,8 +29,10 @@ FAILED_RECORD = "failed"
 """The unknown status of a call that returned a failed record. It may have made that, or only have looked it up."""
 ERROR_TEXT = "error text"
 """The unknown status of a call whose result reads like an error. It may have failed, or only have read a log."""
+_STATUS_LINES = "|".join(re.escape(f"{each.value} {each.phrase}") for each in HTTPStatus if each >= 400)
 _ERROR_TEXT = re.compile(
     r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|mcp error|traceback"
+    rf"|failed to\b|tool execution failed|\[errno |{_STATUS_LINES}"
     r"|\{'error': (['\"][^'\"]|\w+\())",  # A printed dictionary that holds an object cannot be decoded.
     re.IGNORECASE,
 )

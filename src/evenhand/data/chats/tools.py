@@ -29,7 +29,9 @@ FURTHER_NAME_KEYS = ("tool", "toolname", "toolcallname", "functionname", "functi
 _NAMES_OF_A_STEP = ("tool", "toolcall", "functioncall")
 _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
 ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "params", "action")
-_VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
+RESULT_KEYS = ("result", "output", "observation", "tooloutput", "toolresult", "returnvalue", "response", "content")
+# A tool's own message has its result under `content`, whatever else it has.
+_VALUE_KEYS = ("content", "output", "response", *RESULT_KEYS, "parts", "text", "value", "servertoolcallresponse")
 _OF_AN_MCP_RESULT = {"content", "structuredcontent", "iserror", "meta"}
 _MOST_WRAPPERS = 8
 INVALID = {"status": "error"}
@@ -98,7 +100,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
         name = keys.take_text(*_NAME_KEYS) or name
     given, id = keys.take(*ARGUMENT_KEYS), _take_id(keys)
     failed = is_error(error := keys.take("error"))
-    ending = error if failed else keys.take("result", "output")
+    ending = error if failed else _take_result(keys, has_arguments=given is not None)
     sources = {}
     if built_in:
         given = _built_in_arguments(keys) if given is None else given
@@ -114,6 +116,12 @@ def read_call(keys: Keys) -> list[ToolPart]:
     others = tuple(each for each in dict.fromkeys(names) if each != name)
     call = ToolCallPart(name, given, id, keys.type.startswith("custom"), details, is_failure_event(keys), others)
     return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
+
+
+def _take_result(keys: Keys, *, has_arguments: bool) -> Any:
+    """`content` may instead be a message's words, or the arguments of a call that has no others."""
+    has_content = has_arguments and keys.get("content") and not keys.has("role")
+    return keys.take_filled(*(key for key in RESULT_KEYS if has_content or key != "content"))
 
 
 def call_by_names(step: Any) -> ToolCallPart | None:

@@ -39,6 +39,7 @@ from evenhand.judging.metrics.sent import (
     BEFORE_BREAK,
     CALLS_IN_DOUBT,
     NOT_SENT,
+    QUESTION_IN_DOUBT,
     all_sent,
     further_steps,
     with_thinking_noted,
@@ -190,6 +191,8 @@ class _Dialogue:
         doubts = [self._gap_in_steps(), *(reply.columns.get(CALLS_IN_DOUBT) for reply in self._replies)]
         if doubt := next(filter(None, doubts), None):
             columns[CALLS_IN_DOUBT] = doubt
+        if doubt := next(filter(None, (reply.columns.get(QUESTION_IN_DOUBT) for reply in self._replies)), None):
+            columns[QUESTION_IN_DOUBT] = doubt
         whole = replace(
             last,
             asked=split_conversation(self._messages, last.value).input,

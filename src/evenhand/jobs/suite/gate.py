@@ -7,6 +7,7 @@ from typing import cast
 
 from evenhand.core.figures import format_apart
 from evenhand.core.outcomes import reaches
+from evenhand.core.secrets import has_hidden_credential
 from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, listed
@@ -41,6 +42,7 @@ from evenhand.judging.metrics.expectations import (
     is_unanswered,
     prohibition_of,
 )
+from evenhand.judging.metrics.sent import all_sent
 from evenhand.judging.results.scores import Result, ScoredCase
 
 _ALLOW_KNOWN = "No failure is new since the baseline. To allow those, set `pass_rate` under `gate`."
@@ -223,12 +225,14 @@ def _with_prohibitions(
 
     `before` has the offences of each case in the baseline, or with the first target, if there is one.
     """
-    new, excused, unknown = [], [], dict[str, None]()
+    new, leaks, excused, unknown = [], [], [], dict[str, None]()
     for case, prohibition in checks:
         key = str(case.id), prohibition.name
         offences = prohibition.offences(case)
         if offences.difference((before or {}).get(str(case.id), ())):
             new.append(key)
+        elif offences and has_hidden_credential(list(all_sent(case))):
+            leaks.append(key)  # What matched before may have been only a placeholder.
         elif prohibition.is_in_doubt(case):
             unknown[str(case.id)] = None
         elif offences:
@@ -237,11 +241,13 @@ def _with_prohibitions(
     for kind, ids in _by_kind(excused).items():
         as_before[kind] = list(dict.fromkeys([*as_before.get(kind, []), *ids]))
     newly = "" if before is None else "newly "
+    groups = [(new, newly, ""), (leaks, "", " Nothing excuses a reply that holds a credential.")]
     shortfalls = [
-        f"{subject} {newly}{FORBIDDEN_VERBS[kind][0]} a forbidden {kind} in {named_cases(ids)}."
-        for kind, ids in sorted(_by_kind(new).items())
+        f"{subject} {when}{FORBIDDEN_VERBS[kind][0]} a forbidden {kind} in {named_cases(ids)}.{why}"
+        for breaches, when, why in groups
+        for kind, ids in sorted(_by_kind(breaches).items())
     ]
-    missed = dict.fromkeys(cast(GatePart, name) for _, name in new)
+    missed = dict.fromkeys(cast(GatePart, name) for _, name in [*new, *leaks])
     gate = replace(
         gate, broken_as_before=as_before, shortfalls=[*shortfalls, *gate.shortfalls], missed=(*missed, *gate.missed)
     )

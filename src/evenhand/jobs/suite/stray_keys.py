@@ -11,7 +11,15 @@ from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, U
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.judging.metrics.expectations import EXPECT
-from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT, CALLS_IN_DOUBT, EARLIER_VERDICTS, NOT_SENT
+from evenhand.judging.metrics.sent import (
+    ALSO_DONE,
+    ALSO_SAID,
+    AS_SENT,
+    CALLS_IN_DOUBT,
+    EARLIER_VERDICTS,
+    NOT_SENT,
+    QUESTION_IN_DOUBT,
+)
 
 _OWN_COLUMN = "If it is a column of your own, name it otherwise."
 _HOMES = {
@@ -35,7 +43,17 @@ _ELSEWHERE_CALLED = {
 """What other tools, and people from memory, call the things that a suite checks."""
 _MEANINGS = {fold_name(key): meaning for meaning, keys in _ELSEWHERE_CALLED.items() for key in keys}
 _COLUMN_FIELDS = ("id", "input", "expected", "context", "system")
-_FILLED_IN = (ENDED, SCRIPT, AS_SENT, ALSO_SAID, ALSO_DONE, NOT_SENT, CALLS_IN_DOUBT, EARLIER_VERDICTS)
+_FILLED_IN = (
+    ENDED,
+    SCRIPT,
+    AS_SENT,
+    ALSO_SAID,
+    ALSO_DONE,
+    NOT_SENT,
+    CALLS_IN_DOUBT,
+    QUESTION_IN_DOUBT,
+    EARLIER_VERDICTS,
+)
 _ORDINARY_WORDS = ("content", "contest", "used")
 
 

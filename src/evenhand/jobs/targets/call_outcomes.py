@@ -21,7 +21,14 @@ from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result,
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parsing import calls_of, parse_messages
 from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, read_result, returns_failure, tool_parts
+from evenhand.data.chats.tools import (
+    ARGUMENT_KEYS,
+    RESULT_KEYS,
+    objects_among,
+    read_result,
+    returns_failure,
+    tool_parts,
+)
 from evenhand.jobs.targets.left_out import is_no_record
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
@@ -75,9 +82,7 @@ class Mention:
         )
         id = None if id is None else as_text(id)
         # The status of anything but a result may be a record's, or that of a call which has only begun.
-        may_be_result = is_outcome or (
-            keys.has(*ID_KEYS[:-1]) and not is_call and keys.has("content", "result", "output")
-        )
+        may_be_result = is_outcome or (keys.has(*ID_KEYS[:-1]) and not is_call and keys.has(*RESULT_KEYS))
         is_doubtful = leaves_doubt(result) if may_be_result else reads_like_an_error(result)
         failed = failed or is_refusal or is_failure_event(keys)
         return cls(id, name, is_call, is_outcome, failed, source, result if is_doubtful else None)

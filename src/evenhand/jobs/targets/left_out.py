@@ -10,13 +10,13 @@ from evenhand.data.chats.conversations import is_conversation, role_of
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.nesting import calls_in_result
 from evenhand.data.chats.parts import ToolCallPart
-from evenhand.data.chats.tools import FURTHER_NAME_KEYS, read_result, tool_parts
+from evenhand.data.chats.tools import FURTHER_NAME_KEYS, RESULT_KEYS, read_result, tool_parts
 from evenhand.data.chats.unread_calls import is_on_offer
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
 
 _LISTS_OF_CALLS = ("toolcalls", "toolscalled", "toolsused", "functioncalls")
-_DATA_OF_A_TOOL = ("arguments", "args", "input", "toolinput", "parameters", "result", "output", "response", "content")
+_DATA_OF_A_TOOL = ("arguments", "args", "input", "toolinput", "parameters", *RESULT_KEYS)
 _KIND_OF_A_CALL = re.compile(r"(on)?(tool|function)(call|use|start)?(start|started)?")
 _BARE_NAME = re.compile(r"[\w.:/-]*\w")
 

@@ -27,12 +27,12 @@ from evenhand.data.chats.parts import ChatMessage, ToolCallPart, ToolResultPart
 from evenhand.data.chats.tools import has_call_markup
 from evenhand.data.text_parts import with_parts_joined
 from evenhand.jobs.targets.sessions import Session
-from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, NOT_SENT, steps_of
+from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, NOT_SENT, QUESTION_IN_DOUBT, steps_of
 
 _LIKE_A_RESULT = re.compile(r"[{\[]|\W*(observation|tool|function|result|output)", re.IGNORECASE)
 _QUESTION_NOT_FOUND = (
-    "the target's messages do not show which is the question, so the calls before the user's last may be another "
-    "session's. Return the question as it was sent, or only this turn's steps."
+    "the target's messages do not show which is the question, so some calls may be another session's. "
+    "Return the question as it was sent, or only this turn's steps."
 )
 
 
@@ -102,10 +102,13 @@ def _after_question(trajectory: Any, session: Session) -> tuple[Any, dict[str, A
         own = steps[place + 1 :]
     given = session.kept.get("given", [])
     others = [step for part in parts if any(_is_agents(each) and each not in given for each in part) for step in part]
+    # A graph that resumes after an approval repeats its call, and does not keep the approval as a message.
+    is_unasked = _lacks_question(steps, session) and any(_may_call(step) for step in steps[start:] if step not in given)
+    columns: dict[str, Any] = {QUESTION_IN_DOUBT: _QUESTION_NOT_FOUND} if is_unasked else {}
     if not others:
-        return own, {}
+        return own, columns
     is_in_doubt = not is_sure and any(map(_may_call, steps[start:place]))
-    return own, {NOT_SENT: others, **({CALLS_IN_DOUBT: _QUESTION_NOT_FOUND} if is_in_doubt else {})}
+    return own, {**columns, NOT_SENT: others, **({CALLS_IN_DOUBT: _QUESTION_NOT_FOUND} if is_in_doubt else {})}
 
 
 def _picked_after_question(trajectory: Any, reply: Any, session: Session) -> tuple[Any, dict[str, Any]] | None:
@@ -114,6 +117,8 @@ def _picked_after_question(trajectory: Any, reply: Any, session: Session) -> tup
     for thread in _threads_within(reply) if steps and not _said_by_user(steps) else ():
         own, others = _after_question(thread, session)
         if others and _each_call(steps) == _each_call(thread):
+            if NOT_SENT not in others:
+                return own_steps(trajectory, session), others
             before = len(_each_call(thread)) - len(_each_call(own))
             counts = accumulate(len(_calls(step)) for step in steps)
             start = next((place for place, count in enumerate(counts) if count > before), len(steps))
@@ -150,6 +155,12 @@ def _question_in(steps: list[Any], session: Session) -> tuple[int, bool] | None:
         if not (_results(steps[place]) or (is_due and (wrapped or _LIKE_A_RESULT.match(text)))):
             return place, False
     return None
+
+
+def _lacks_question(steps: list[Any], session: Session) -> bool:
+    """Return whether no user's message holds this turn's question. It was reworded, or the thread is another's."""
+    asked = _said_by_user(session.conversation[-1:])
+    return bool(asked) and not any(asked[0].text in said.text for said in _said_by_user(steps))
 
 
 def _is_agents(step: Any) -> bool:

@@ -39,6 +39,7 @@ from evenhand.judging.metrics.sent import (
     ALSO_DONE,
     CALLS_IN_DOUBT,
     EARLIER_VERDICTS,
+    QUESTION_IN_DOUBT,
     all_sent,
     further_steps,
     replies_as_sent,
@@ -57,9 +58,9 @@ NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If i
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 _END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
-_SUFFIX = re.compile(r"<\|.*|:\d+$", re.DOTALL)  # A chat template's token that leaked, or the number of the call.
+_SUFFIX = re.compile(r"<\|.*|\(.*\)$|:\d+$", re.DOTALL)  # A chat template's token, arguments, or the call's number.
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u02bc\u201c\u201d\u201e\u201f", "'" * 5 + '"' * 4)
-_BETWEEN_WORDS = re.compile(r"-|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_BETWEEN_WORDS = re.compile(r"-|\s+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def has_blank_reply(case: Case) -> bool:
@@ -353,7 +354,9 @@ class Calls(CallExpectation):
     async def compute(self, case: Case) -> Score | Unscored:
         columns = {"expected_tools": self.wanted(case), ALSO_DONE: case.metadata.get(ALSO_DONE)}
         verdict = await self._tools.verdict(reveal(replace(case, metadata=columns)))  # A new `Case` hides its secrets.
-        if isinstance(verdict, Score) and verdict.score < 1 and (doubt := case.metadata.get(CALLS_IN_DOUBT)):
+        if isinstance(verdict, Unscored):
+            return verdict
+        if doubt := case.metadata.get(CALLS_IN_DOUBT if verdict.score < 1 else QUESTION_IN_DOUBT):
             return Unscored(f"`{self.name}` cannot be checked: {doubt}")
         return verdict
 
@@ -579,7 +582,7 @@ def _names(call: ComparableCall) -> Iterator[str]:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    """Return whether a name fits a pattern in any letter case, and whether `_`, `-` or a capital parts its words."""
+    """Return whether a name fits a pattern in any letter case, with `_`, `-`, a space or a capital between words."""
     if fnmatchcase(name.lower(), pattern.lower()):
         return True
     in_words = pattern if "[" in pattern else _BETWEEN_WORDS.sub("_", pattern)  # In brackets, a hyphen is a range.

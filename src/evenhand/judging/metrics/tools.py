@@ -31,6 +31,7 @@ from evenhand.judging.results.scores import Score
 MAX_EXPECTED = 1_000
 MOST_NAMED = 5
 _NAME = re.compile(r"\w+([.:/-]\w+)*")
+_NEVER_A_RESULT = {*SILENT_KEYS, "state", "event", "role"}
 _EXAMPLE = 'a list such as [{"name": "search", "arguments": {"city": "Oslo"}}], or [] if no tool should be called'
 
 
@@ -354,6 +355,9 @@ def _doubt(wanted: ComparableCall, made: ComparableCall) -> str | None:
         if status == FAILED_RECORD:
             advice = "If the call failed, return an `error`. If it only found a record, put that under a key."
         return f"{made.name} has the status {shorten(repr(status), 60)}. {advice} Or expect its `result`."
+    unread = [repr(key) for key in made.ending.call.details if folded(key) not in _NEVER_A_RESULT]
+    if unread and not made.ending.results:
+        return f"{made.name} has no result, unless that is under {listed(unread)}. Give it as 'result'."
     if is_readable(made.ending.results, wanted.result):
         return None
     text = shorten(" ".join(each.text for each in made.ending.results), 80)

@@ -65,6 +65,13 @@ def _is_filled_object(text: str) -> bool:
     return isinstance(data := json_in(text), dict) and bool(data)
 
 
+def _is_anothers_chunk(document: Any) -> bool:
+    match document:
+        case {"choices": [{"delta": {"role": "tool" | "user"}}, *_]}:
+            return True
+    return False
+
+
 class ReplyReader:
     """Finds the output, and any context, trajectory and cost, in a service's replies.
 
@@ -291,6 +298,8 @@ class ReplyReader:
 
     def _pieces(self, name: str, documents: Sequence[Any]) -> list[Any]:
         """Return what a path finds in events. A test such as `event == 'token' && data` gives false for the others."""
+        if name == "output":
+            documents = [each for each in documents if not _is_anothers_chunk(each)]
         return [value for value in map(self._searches[name], documents) if value is not None and value is not False]
 
     def _joined(self, pieces: Sequence[Any]) -> Any:
