@@ -39,7 +39,7 @@ def test_a_blank_row_with_no_name_may_be_anyones_skip():
 
 
 def test_texts_and_questions_are_checked_by_rater():
-    for source in layouts(ann=ANN, bo=[row | {"output": row["output"].upper()} for row in BO]):
+    for source in layouts(ann=ANN, bo=[row | {"output": row["output"] + "\r\n"} for row in BO]):
         assert audit_judges(source).raters.shared == 60
     for source in layouts(ann=[ANN[0] | {"asked": "Kind?"}], bo=[BO[1] | {"asked": "Right?"}]):
         with pytest.raises(InputError, match="another question"):

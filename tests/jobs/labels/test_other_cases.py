@@ -87,7 +87,7 @@ def test_a_change_at_the_end_of_a_long_text_counts_but_a_spreadsheets_damage_doe
     labels = filled(sample_outputs(answers(range(4), trajectory=steps + "refund"), 6))
     with pytest.raises(InputError, match="its trajectory is not"):
         scored(answers(range(4), trajectory=steps + "delete"), labels)
-    saved = [row | {"trajectory": steps[:32_767], "expected": 3.5, "system": "BE  BRIEF"} for row in labels]
+    saved = [row | {"trajectory": steps[:32_767], "expected": 3.5, "system": "Be  brief. "} for row in labels]
     assert scored(answers(range(4), trajectory=steps + "refund"), saved).corrected
     assert scored(answers(range(4)), without(labels, "trajectory")).corrected
 

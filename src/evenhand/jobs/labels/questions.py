@@ -9,7 +9,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import shorten
 from evenhand.jobs.labels.ratings import Ratings
 from evenhand.jobs.labels.spellings import ASKED_COLUMN
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import question_key
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.classifier import Classifier
 from evenhand.judging.metrics.rubric import Rubric
@@ -59,7 +59,7 @@ class JudgedQuestion:
             warn_all([f"{difference} The figures hold only if the two mean the same."], first=True)
 
     def _difference_from(self, ratings: Ratings[float]) -> str | None:
-        if not ratings.question or comparable_text(ratings.question) == comparable_text(self.text):
+        if not ratings.question or question_key(ratings.question) == question_key(self.text):
             return None
         people, judge = _where_they_part(ratings.question, self.text)
         return f"People were asked {people!r}, but the judging is by {judge!r}."

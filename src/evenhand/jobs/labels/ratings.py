@@ -37,14 +37,14 @@ from evenhand.jobs.labels.spellings import (
     read_shares,
     scale_of,
 )
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import question_key
 
 L = TypeVar("L", float, frozenset[str])
 """A label: a score from 0 to 1 or output a's share of the win, or else the ids of the items that were found."""
 LabelKind = Literal["yes or no", "scale", "pair", "checklist"]
 
 _TEXT_FIELDS = ("system", "context", "expected", "messages", "trajectory", "output", "output_a", "output_b")
-_TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *_TEXT_FIELDS)
+TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *_TEXT_FIELDS)
 MODEL_COLUMNS = ("model_a", "model_b")
 NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
@@ -229,7 +229,7 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None, column
     refuse_missing_labels(tables, rows, column)
     if column == "label":
         note_further_labels(tables, rows)
-    return _with_raters(tables, rows, _TEXT_COLUMNS)
+    return _with_raters(tables, rows, TEXT_COLUMNS)
 
 
 def refuse_missing_labels(tables: Sequence[Rows], rows: Collection[Row], column: str) -> None:
@@ -435,7 +435,7 @@ def _one_question(labelled: Sequence[RaterRow]) -> str | None:
     for each in labelled:
         if text := each.row.text(ASKED_COLUMN):
             by_part[each.part].setdefault(text, each)
-    if any(len(set(map(comparable_text, texts))) > 1 for texts in by_part.values()):
+    if any(len(set(map(question_key, texts))) > 1 for texts in by_part.values()):
         return None
     firsts = [row for rows in by_part.values() for row in rows.values()]
     _refuse_different(ASKED_COLUMN, firsts)
@@ -452,7 +452,7 @@ def _refuse_different(column: str, rows: Sequence[RaterRow]) -> None:
         return
     (first_text, first), *others = by_text.items()
     for text, second in others:
-        if comparable_text(text) != comparable_text(first_text):
+        if question_key(text) != question_key(first_text):
             raise second.row.error(
                 f"its label answers another question than that of {first.named_from(second)}: `{column}` is "
                 f"{shorten(text, 80)!r} here and {shorten(first_text, 80)!r} there. Take one question at a time or, "

@@ -19,8 +19,11 @@ from evenhand.jobs.labels.tables import (
     about_ids_made_dates,
     comparable_text,
     has_lost_letters,
+    is_either_resaved,
     is_same_text,
+    may_be_cut,
     plain_number,
+    text_key,
 )
 
 Shown = Mapping[str, str]
@@ -58,6 +61,11 @@ class RaterRow:
     def part(self) -> tuple[str, str]:
         """Its file and its rater. One rater's rows in a file of several are read as a file of their own would be."""
         return self.file, self.rater
+
+    @property
+    def cut_cells(self) -> int:
+        """How many of its texts Excel may have cut."""
+        return sum(map(may_be_cut, self.shown.values()))
 
     def named_from(self, other: "RaterRow") -> str:
         """Return where this row is, for a message about another row."""
@@ -117,7 +125,7 @@ def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:
         if raters == everyone or not any(first.shown.get(name) for name in _ANSWERS):
             continue
         loose = {
-            name: plain_number(text) or comparable_text(text)
+            name: text_key(text)
             for name, text in first.shown.items()
             if not name.startswith(("model", "prompt_id", "trial"))
         }
@@ -164,21 +172,22 @@ def _without_ids(rows: Sequence[RaterRow]) -> list[list[RaterRow]]:
 def _facing_one_way(case: list[RaterRow]) -> list[RaterRow]:
     """Put first the row that stands for a case, and mark those whose sides are the other way round.
 
-    That row has the commonest texts, since a spreadsheet may have changed one rater's. A hash decides between equals.
+    That row has the commonest texts of those that are whole, since a spreadsheet may have changed one rater's. A hash
+    decides between equals.
     """
     if len(case) == 1:
         return case
     keys = {row.index: _key(row.shown) for row in case}
     counts = Counter(keys.values())
-    ranks = {
-        key: (not key, -count, -sum(len(text) for _, text in key), fingerprint(key)) for key, count in counts.items()
-    }
-    first, *others = sorted(case, key=lambda row: (ranks[keys[row.index]], row.rater))
+    ranks = {key: (-count, -sum(len(text) for _, text in key), fingerprint(key)) for key, count in counts.items()}
+    first, *others = sorted(
+        case, key=lambda row: (not keys[row.index], row.cut_cells, ranks[keys[row.index]], row.rater)
+    )
     return [first, *(replace(row, swapped=_is_swapped(row, first)) for row in others)]
 
 
 def _is_swapped(row: RaterRow, first: RaterRow) -> bool:
-    """Exact texts are tried first, because the two sides of a pair may differ only in punctuation."""
+    """Exact texts are tried first, because the two sides of a pair may differ only in spacing."""
     for exactly in (True,) if row.part == first.part else (True, False):
         if _alike(row.shown, first.shown, exactly=exactly):
             return False
@@ -217,7 +226,9 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
         key, mirror_key = _key(shown), _key(mirrored(shown))
         raters = {row.rater for row in case}
         mirrors = [] if key == mirror_key else waiting[mirror_key]
-        exchanged = [each for each in waiting[key] if _were_drawn_opposite(each[0], first)]
+        mirrors = [each for each in mirrors if _alike(mirrored(each[0].shown), first.shown, exactly=False)]
+        alike = [each for each in waiting[key] if _alike(each[0].shown, first.shown, exactly=False)]
+        exchanged = [each for each in alike if _were_drawn_opposite(each[0], first)]
         other = next((each for each in (*mirrors, *exchanged) if raters.isdisjoint(row.rater for row in each)), None)
         if other is None:
             waiting[key].append(case)
@@ -226,7 +237,7 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
             waiting[key].remove(other)
             other.extend(case)
         else:
-            mirrors.remove(other)
+            waiting[mirror_key].remove(other)
             other.extend(replace(row, swapped=not row.swapped) for row in case)
     return joined
 
@@ -242,7 +253,7 @@ def _alike(first: Shown, second: Shown, *, exactly: bool) -> bool:
     different = [name for name in first.keys() & second.keys() if first[name] != second[name]]
     if exactly:
         return not different
-    return all(is_same_text(first[name], second[name]) for name in different)
+    return all(is_either_resaved(first[name], second[name]) for name in different)
 
 
 def mirrored(shown: Shown) -> Shown:

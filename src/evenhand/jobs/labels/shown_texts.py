@@ -13,7 +13,7 @@ from evenhand.jobs.labels.draws import DRAW_COLUMN
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, ROW_COLUMN, as_written, output_cells, pair_cells
 from evenhand.jobs.labels.spellings import ASKED_COLUMN
-from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_whole_or_cut
+from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_same_text
 
 _CellSpellings = Mapping[str, Sequence[object]]
 """What each column of a row may hold."""
@@ -66,7 +66,7 @@ def _check(row: Row, spellings: _CellSpellings, case_name: str) -> None:
         drawn = [each for each in values if each not in (None, "")]
         if not text or not (drawn or name == "output" or (is_drawn and values)):
             continue
-        if any(is_whole_or_cut(each, text) for each in drawn or [""]) or _is_same_data(row, name, drawn):
+        if any(is_same_text(each, text) for each in drawn or [""]) or _is_same_data(row, name, drawn):
             continue
         if any(has_lost_letters(each, text) for each in drawn):
             raise row.error(f"its {name} is not the one that was drawn: {LOST_LETTERS}")

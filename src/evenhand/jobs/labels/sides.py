@@ -13,7 +13,7 @@ from evenhand.jobs.labels.ratings import RatedCase, turned
 from evenhand.jobs.labels.same_cases import DRAWN_PAIR_ID, RaterRow, mirrored
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, as_written, marks_in, opaque_id, pair_cells, side_marks
 from evenhand.jobs.labels.shown_texts import check_pair_row
-from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_whole_or_cut
+from evenhand.jobs.labels.tables import LOST_LETTERS, has_lost_letters, is_same_text
 
 _OUTPUTS = ("output_a", "output_b")
 _STEPS = ("trajectory_a", "trajectory_b")
@@ -84,7 +84,7 @@ def _gives_id(pair: Pair, row_id: str) -> bool:
 
 
 def _is_exchanged(row: RaterRow, spellings: _Spellings) -> bool:
-    """Sides may differ only in punctuation or in their steps. A row whose texts do not tell goes by its id."""
+    """Sides may differ only in spacing or in their steps. A row whose texts do not tell goes by its id."""
 
     def ways_that_fit(columns: Sequence[str], is_same: Callable[[object, str], bool]) -> list[bool]:
         return [
@@ -93,18 +93,16 @@ def _is_exchanged(row: RaterRow, spellings: _Spellings) -> bool:
             if all(any(is_same(each, shown[name]) for each in spellings[name]) for name in columns if shown.get(name))
         ]
 
-    ways = ways_that_fit(_OUTPUTS, _is_exact) or ways_that_fit(_OUTPUTS, is_whole_or_cut)
+    ways = ways_that_fit(_OUTPUTS, _is_exact) or ways_that_fit(_OUTPUTS, is_same_text)
     if not ways:
-        if ways_that_fit(
-            _OUTPUTS, lambda drawn, saved: is_whole_or_cut(drawn, saved) or has_lost_letters(drawn, saved)
-        ):
+        if ways_that_fit(_OUTPUTS, lambda drawn, saved: is_same_text(drawn, saved) or has_lost_letters(drawn, saved)):
             raise row.row.error(f"its outputs are not those that were drawn: {LOST_LETTERS}")
         raise row.row.error(
             f"its outputs are not those of the pair with id {shorten(str(row.id), 40)!r}, either way round. "
             "Put back the texts that were drawn, or label a new sample."
         )
     if len(ways) > 1:
-        ways = ways_that_fit(_STEPS, _is_exact) or ways_that_fit(_STEPS, is_whole_or_cut)
+        ways = ways_that_fit(_STEPS, _is_exact) or ways_that_fit(_STEPS, is_same_text)
     return ways == [True]
 
 

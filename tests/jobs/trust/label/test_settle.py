@@ -314,7 +314,7 @@ def test_with_no_dispute_the_settled_file_gives_what_the_raters_files_do(draw, j
 )
 def test_a_label_belongs_to_the_text_that_its_row_shows(draw, job):
     rows = [row | {"label": "ab"[row["output_a"] < row["output_b"]]} for row in draw(TWO_MODELS, 30)]
-    resaved = [row | {"output_a": f" {row['output_a'].upper()}"} for row in map(exchanged, rows)]
+    resaved = [row | {"output_a": f" {row['output_a']}  "} for row in map(exchanged, rows)]
     bare = [{"id": row["id"], "label": row["label"]} for row in rows]
     write_rows("bare.csv", bare)
     write_rows("resaved.csv", resaved)

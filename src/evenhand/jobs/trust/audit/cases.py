@@ -27,6 +27,7 @@ from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.backup import STATUS_COLUMN
+from evenhand.jobs.labels.cut_cells import with_whole_cells
 from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import (
@@ -66,7 +67,7 @@ class CasesToAudit(SelectedCases):
             )
 
     def _up_to_date(self, rows: Rows) -> Rows:
-        return with_newest_answers(rows)
+        return with_whole_cells(with_newest_answers(rows))
 
     def count_disputes_left_out(self) -> int:
         """Count the cases of a settled file on which the raters differed, and that a `where` on their status drops."""

@@ -19,7 +19,7 @@ from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refuse_missing_labels, refuse_unsettled
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
-from evenhand.jobs.labels.tables import comparable_text, plain_number
+from evenhand.jobs.labels.tables import text_key
 from evenhand.jobs.trust.audit.cases import CasesToAudit, refuse_slices_of_raters, shown_texts, slices_of
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.metrics.checklist import ChecklistMetric
@@ -124,7 +124,7 @@ def _as_case_row(row: RaterRow, read: _RowWithItems) -> RaterRow:
     """Return a row that is matched on its id and texts together, as several models' outputs may share an id."""
     texts = {**shown_texts(read.case), "criteria": "\n".join(read.items.values())}
     if row.id:  # It makes sure of the match, so the texts need agree only as far as a spreadsheet keeps them.
-        texts = {name: plain_number(text) or comparable_text(text) for name, text in texts.items()}
+        texts = {name: text_key(text) for name, text in texts.items()}
     names = {"id": row.id or "", "model": read.case.model or "", "trial": str(read.case.trial or "")}
     return replace(row, id=None, shown=texts | names)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import combinations, takewhile
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -45,7 +45,7 @@ from evenhand.jobs.labels.sampling import (
 from evenhand.jobs.labels.shown_texts import columns_up_to_output
 from evenhand.jobs.labels.skips import NOT_REACHED, blank_statuses
 from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN
-from evenhand.jobs.labels.tables import comparable_text, plain_number
+from evenhand.jobs.labels.tables import is_either_resaved, plain_number, question_key
 from evenhand.jobs.trust.label import forms
 from evenhand.jobs.trust.label.file_rows import RATER_COLUMN
 from evenhand.jobs.trust.label.forms import LabelForm
@@ -171,7 +171,7 @@ def _refuse_checklists(file: Path, reading: ReadOptions) -> None:
 
 
 def _check_question(ratings: Ratings[Any], given: str | None) -> None:
-    if given and ratings.question and comparable_text(given) != comparable_text(ratings.question):
+    if given and ratings.question and question_key(given) != question_key(ratings.question):
         raise InputError(
             f"{ratings.name}: the raters were asked {shorten(ratings.question, 80)!r}, and not {shorten(given, 80)!r}."
         )
@@ -233,7 +233,7 @@ def _versions_of(case: RatedCase[Any]) -> list[RaterRow]:
         if row is case.rows[0] or any(row.shown.values()):
             versions.setdefault((row.id, row.swapped), row)
     with_texts = [row for row in case.rows if row.id == case.id and any(row.shown.values())]
-    leader = min(with_texts, key=lambda row: (row.rater, row.file), default=case.rows[0])
+    leader = min(with_texts, key=lambda row: (row.cut_cells, row.rater, row.file), default=case.rows[0])
     ordered = [versions.pop((leader.id, leader.swapped)), *versions.values()]
     with_key = {row.swapped for row in case.rows if row.row.text(SOURCE_COLUMN)}
     return sorted(ordered, key=lambda row: row.swapped not in with_key)
@@ -288,7 +288,7 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
 def _is_the_cases(column: str, cases: Iterable[RatedCase[Any]]) -> bool:
     for case in cases:
         texts = {each.row.text(column) for each in case.rows if not each.swapped} - {None, ""}
-        if len(texts) > 1 and len({plain_number(text) or comparable_text(text) for text in texts}) > 1:
+        if not all(is_either_resaved(*two) for two in combinations(texts, 2)):
             return False
     return True
 

@@ -18,7 +18,7 @@ from evenhand.jobs.labels.backup import (
     revision_in,
 )
 from evenhand.jobs.labels.sampling import ROW_COLUMN, Cells, Pool, PoolRow
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import question_key
 from evenhand.jobs.trust.label.forms import LabelForm
 from evenhand.jobs.trust.label.matching import WrittenFor, match_rows
 
@@ -106,7 +106,7 @@ def _check_question(row: Row, form: LabelForm) -> None:
     """Refuse a row whose label answers another question, or is on another scale."""
     for column, expected in form.question_cells.items():
         stated = unescaped_text(row, column)
-        if stated and comparable_text(stated) != comparable_text(expected):
+        if stated and question_key(stated) != question_key(expected or ""):
             raise row.error(
                 f"its label answers another question: `{column}` is {shorten(stated, 80)!r}. Give the options "
                 "that it was labelled with, or choose another name with --output. If only the wording changed, "

@@ -80,7 +80,7 @@ class _RowMatcher:
                 if in_pool in wanted:
                     candidates[in_pool].append(candidate)
         for row in unmatched:
-            alike = candidates[texts[row.number]]
+            alike = [each for each in candidates[texts[row.number]] if not self._changed_columns(row, each)]
             alike = [candidate for candidate in alike if self._is_written_for(row, candidate)] or alike
             if len(alike) != 1:
                 raise self._no_match(row)

@@ -1,0 +1,65 @@
+"""Reading the value of a number, a date, a time or a flag, however a spreadsheet has spelt it."""
+
+import re
+from collections.abc import Hashable
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
+
+_LONGEST = 400
+_KEPT_DIGITS = 15
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_AMOUNT = re.compile(r"([+-]?)([$€£¥]?)((?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d{1,3})?) ?([%€]?)", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d[1-9]", re.ASCII)
+_TIME = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?", re.ASCII)
+_DATE = re.compile(rf"(\d+)([-/. ])(\d\d?|{'|'.join(_MONTHS)})\2(\d+)(?:[ t]({_TIME.pattern}))?", re.ASCII)
+
+
+def value_spelt_by(text: str) -> Hashable:
+    """Return what all the spellings of one value share, or None for any other text."""
+    if len(text) > _LONGEST:
+        return None
+    text = text.lower()
+    return text if text in ("true", "false") else _amount(text) or _time(text) or _date(text)
+
+
+def is_respelt_number(original: str, saved: str) -> bool:
+    """Return whether a number was saved with the digits that a spreadsheet keeps, or with a comma as in 3,142."""
+    if max(len(original), len(saved)) > _LONGEST:
+        return False
+    # A spreadsheet drops a fraction's last zeros, so 1,000 is never one.
+    saved = saved.replace(",", ".") if _DECIMAL_COMMA.fullmatch(saved) else saved
+    before, after = _amount(original.lower()), _amount(saved.lower())
+    if not before or not after or before[1] != after[1]:
+        return False
+    kept = [Context(_KEPT_DIGITS, rounding).plus(before[0]) for rounding in (ROUND_DOWN, ROUND_HALF_UP)]
+    return after[0] in (*kept, Decimal(repr(float(before[0]))))
+
+
+def _amount(text: str) -> tuple[Decimal, str] | None:
+    found = _AMOUNT.fullmatch(text)
+    if not found:
+        return None
+    sign, currency, digits, unit = found.groups()
+    digits = digits.replace(",", "" if _THOUSANDS.fullmatch(digits) else ".")
+    return (Decimal(sign + digits).normalize(Context(_LONGEST)), currency + unit) if digits.count(".") < 2 else None
+
+
+def _time(text: str) -> tuple[int, ...] | None:
+    found = _TIME.fullmatch(text)
+    return tuple(map(int, found.groups("0"))) if found else None
+
+
+def _date(text: str) -> Hashable:
+    """A date such as 2/7/2027 may be in February or July, so it equals only those that are in the same order."""
+    found = _DATE.fullmatch(text)
+    if not found or 4 not in (len(found[1]), len(found[4])) or min(len(found[1]), len(found[4])) > 2:
+        return None
+    if found[2] == " " and found[3] not in _MONTHS:
+        return None
+    first, last, time = int(found[1]), int(found[4]), _time(found[5] or "0:00")
+    middle = _MONTHS.index(found[3]) + 1 if found[3] in _MONTHS else int(found[3])
+    if len(found[1]) == 4:
+        return first, middle, last, time
+    if found[3] in _MONTHS or first > 12 or first == middle:
+        return last, middle, first, time
+    return (last, first, middle, time) if middle > 12 else ("either order", last, first, middle, time)

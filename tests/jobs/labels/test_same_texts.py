@@ -1,0 +1,100 @@
+"""A label is for a text only if the two are equal apart from what a spreadsheet does."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from evenhand import InputError, audit_judges, sample_outputs, score_file
+from evenhand.data.files import write_rows
+from evenhand.jobs.labels.ratings import read_ratings
+from evenhand.jobs.labels.sampling import output_pool
+from evenhand.jobs.labels.tables import write_table
+from evenhand.jobs.trust.label import forms
+from evenhand.jobs.trust.label.agreed_file import AgreedFile
+from evenhand.jobs.trust.label.disputes import read_team_labels
+from evenhand.jobs.trust.label.label_file import LabelFile
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+LONG = "look up " * 5000
+DIFFERENT = [
+    *(("-54", "54"), ("-54", "-5.4"), ("It is -54", "It is 54"), ("x < 5", "x > 5"), ("Polish", "polish")),
+    *(("1 2", "12"), ("1,000", "1"), ("5%", "5"), ("$5", "€5"), ("✅", "❌"), ("x ≤ 5", "x ≥ 5"), ("Sure?", "Sure!")),
+    *(("12345678901234567891", "12345678901234567892"), ("1/12/2027", "11/2/2027"), ("2/7/2027", "7/2/2027")),
+    ("go ? " + LONG[:32_762], "go on → " + LONG),
+    *(("1:23", "12:3"), (LONG + "yes", LONG + "no"), (LONG[:20_000], LONG), (LONG[:35_000], LONG)),
+]
+RESAVED = [
+    *(("a\nb ", "a\r\n  b"), ("- item", "'- item"), ("-3.50", "-3,5"), ("007", "7"), ("1,000", "1000")),
+    *(("3.142", "3,142"), ("5%", "5.00%"), ("true", "TRUE"), ("12345678901234567891", "12345678901234500000")),
+    *(("2027-07-23", "7/23/2027"), ("2027-07-02", "2-Jul-2027"), ("09:30", "9:30:00"), ("a → b £1", "a ? b £1")),
+    *(("e\u0301", "é"), ("a\0b", "ab"), (LONG, LONG[:32_767]), ("😀" + LONG, "😀" + LONG[:32_765])),
+]
+
+
+def cases(output):
+    return [{"id": f"q{n}", "input": f"Q{n}", "output": output} for n in range(4)]
+
+
+def labelled(rows, **changed):
+    return [row | {"label": "yes" if n % 2 else "no"} | changed for n, row in enumerate(rows)]
+
+
+def table(path):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def short(text):
+    return ascii(text[-12:])
+
+
+@pytest.mark.parametrize(("seen", "now"), DIFFERENT, ids=short)
+def test_labels_for_another_text_are_refused(seen, now):
+    labels = labelled(sample_outputs(cases(seen), 4))
+    with pytest.raises(InputError, match="its output is not"):
+        score_file(cases(now), lambda output: 1, labels=labels)
+    write_table("ann.csv", labelled(cases(seen)))
+    write_table("bo.csv", labelled(cases(now)))
+    for read in (read_ratings, audit_judges):
+        with pytest.raises(InputError, match="other texts"):
+            read(["ann.csv", "bo.csv"])
+    with pytest.raises(InputError, match="its output is not"):
+        LabelFile(Path("ann.csv"), output_pool(cases(now)), forms.yes_or_no("Right?"), 4, seed=0)
+
+
+@pytest.mark.parametrize(("drawn", "saved"), RESAVED, ids=short)
+def test_what_a_spreadsheet_does_is_no_change(drawn, saved):
+    write_rows("ann.jsonl", labelled(cases(drawn)))
+    write_rows("bo.jsonl", labelled(cases(saved)))
+    assert score_file(cases(drawn), lambda output: 1, labels=["ann.jsonl", "bo.jsonl"]).corrected
+    assert audit_judges(["ann.jsonl", "bo.jsonl"]).case_count == 4
+
+
+def test_questions_that_differ_in_a_sign_are_different():
+    write_rows("ann.csv", labelled(cases("x"), asked="Is it < 5?"))
+    write_rows("bo.csv", labelled(cases("x"), asked="Is it > 5?"))
+    with pytest.raises(InputError, match="another question"):
+        read_ratings(["ann.csv", "bo.csv"])
+
+
+@pytest.mark.parametrize("column", ["output", "trajectory"])
+@pytest.mark.parametrize("whole_file", ["ann.csv", "zoe.jsonl"])
+def test_a_cut_cell_is_read_as_another_rater_has_it(column, whole_file):
+    steps = [{"role": "user", "content": LONG}, {"role": "assistant", "content": "The end"}]
+    rows = labelled(cases("Done"), **{column: steps if column == "trajectory" else LONG + "The end"})
+    rows = [row | {"input": steps[:1]} for row in rows]  # Once cut, it is the same text as the steps.
+    write_table(whole_file, rows)
+    write_table("drawn.csv", rows)
+    for file in ("bo.csv", "cy.csv"):
+        write_rows(file, [{name: cell[:32_767] for name, cell in row.items()} for row in table("drawn.csv")])
+    files, judged = ["bo.csv", "cy.csv", whole_file], []
+
+    def judge(output, trajectory=None):
+        judged.append(f"{output} {trajectory}")
+        return 1
+
+    assert audit_judges(files, metric=judge).case_count == 4
+    assert judged and all("The end" in text for text in judged)
+    AgreedFile(Path("final.csv"), read_team_labels(list(map(Path, files))))
+    assert all("The end" in row[column] for row in table("final.csv"))
