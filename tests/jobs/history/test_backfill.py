@@ -84,3 +84,12 @@ def test_a_target_that_runs_again_is_new(asked):
     for reply, is_down in [("a", True), ("b", False), ("a", False)]:
         score(questions, judged(is_down=is_down), targets={"bot": lambda input, said=reply: said})
     assert means(rows=asked) == [None, 0, 1]
+
+
+def test_a_gap_that_was_filled_says_so():
+    file = with_ids(rows(1))
+    score(file, judged(is_down=True))
+    assert "filled" not in str(history().section())
+    score(file, judged())
+    assert "1 of 2 runs (1 filled later)" in str(history().section())
+    assert history().document().facts["Gaps"] == "1 (1 filled later)"

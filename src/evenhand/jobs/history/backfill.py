@@ -29,12 +29,15 @@ def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> lis
 
     times = list(range(len(runs)))  # The place of the run in whose time each stands.
     open_gaps: list[int] = []
+    runs = list(runs)
     for place, run in enumerate(runs):
         filled = [gap for gap in open_gaps if fills(place, gap)]
         if filled and times[filled[-1]] != max(times[:place]):
             times[place] = times[filled[-1]]
         if not run.gap:
             open_gaps = [gap for gap in open_gaps if gap not in filled]
+            for gap in filled:
+                runs[gap] = replace(runs[gap], is_filled=True)
         elif rows_at(place):
             open_gaps.append(place)
     in_order = sorted(zip(times, runs, strict=True), key=lambda each: each[0])

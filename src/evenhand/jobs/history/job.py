@@ -14,6 +14,7 @@ from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.changes import ChangeRule
+from evenhand.jobs.history.acceptance import end_digest
 from evenhand.jobs.history.backfill import with_backfills_in_place
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
@@ -115,8 +116,9 @@ def history_of(
             break
         for name_shown, place, digest in found:
             accepted.append(name_shown)
-            work = runs[place].work
-            runs[place] = replace(runs[place], work=replace(work, accepted=work.accepted | {digest}))
+            for at, kept in ((place, digest), (-1, end_digest(runs[place], digest))):
+                work = runs[at].work
+                runs[at] = replace(runs[at], work=replace(work, accepted=work.accepted | {kept}))
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)

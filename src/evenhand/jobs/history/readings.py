@@ -193,6 +193,7 @@ class RunReadings:
         columns: The columns that it is sliced by.
         own_columns: Those that its own jobs were sliced by.
         inherited: The others that earlier runs of its filter were sliced by, whether or not its rows have them.
+        is_filled: Whether it is a gap whose rows a later run scored.
     """
 
     work: NamedWork
@@ -213,6 +214,7 @@ class RunReadings:
     columns: frozenset[str] = frozenset()
     own_columns: tuple[str, ...] = ()
     inherited: tuple[str, ...] = ()
+    is_filled: bool = False
 
     @property
     def still_inherited(self) -> list[str]:

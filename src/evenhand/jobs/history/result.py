@@ -195,6 +195,7 @@ class History(Evaluation):
     series: Sequence[FollowedSeries] = unstored_field()
     filters: Sequence[FilterStanding] = unstored_field()
     advice_on_rows: Sequence[str] = unstored_field()
+    filled_gaps: Sequence[str] = unstored_field()
 
     kind = "history"
     case_type = HistoryRun
@@ -238,6 +239,7 @@ class History(Evaluation):
             rows=rows,
             notes=tuple(what_was_left_out(series, runs, rows)),
             advice_on_rows=[how_to_choose_rows(runs)] if needs_choice else [],
+            filled_gaps=[run.work.run for run in runs if run.is_filled],
         )
 
     @property
@@ -258,7 +260,19 @@ class History(Evaluation):
 
     @property
     def conclusion(self) -> str:
-        return f"Accepted: {listed(self.accepted, 3, 120)}. {self._verdict}" if self.accepted else self._verdict
+        if not self.accepted:
+            return self._verdict
+        levels = [
+            f"{mean:.2f} for {each.key.name}"
+            for each in self.series
+            if each.key.name in self.accepted and (mean := each.accepted_mean) is not None
+        ]
+        held = f" Later runs are held to about {listed(levels, 3, 160)}." if levels else ""
+        return f"Accepted: {listed(self.accepted, 3, 120)}.{held} {self._verdict}"
+
+    @property
+    def _filled(self) -> str:
+        return f" ({len(self.filled_gaps):,} filled later)" if self.filled_gaps else ""
 
     @property
     def _verdict(self) -> str:
@@ -320,7 +334,7 @@ class History(Evaluation):
         """Return it as a whole report, for a page or for Markdown."""
         facts = {
             "Runs": f"{len(self.runs):,}",
-            "Gaps": f"{sum(not run.conclusive for run in self.runs):,}",
+            "Gaps": f"{sum(not run.conclusive for run in self.runs):,}{self._filled}",
             "First": f"{blocks.minute(self.runs[0].started)} UTC",
             "Newest": f"{blocks.minute(self.runs[-1].started)} UTC",
         }
@@ -342,7 +356,7 @@ class History(Evaluation):
             yield "Rows", "all count, as asked" if self.rows == "all" else "only the new ones count, as asked"
         if gaps := [run for run in self.runs if run.gap and run.gap != NO_METRIC]:
             last = f"on {blocks.minute(gaps[-1].started)}, as {gaps[-1].gap}"
-            yield "Gaps", f"{len(gaps):,} of {counted(len(self.runs), 'run')}; the last {last}"
+            yield "Gaps", f"{len(gaps):,} of {counted(len(self.runs), 'run')}{self._filled}; the last {last}"
         if self.accepted:
             yield "Accepted", listed(self.accepted, 12, 200)
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_falls
+from evenhand.jobs.history.acceptance import accepted_level, end_digest
 from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_only_new
@@ -94,6 +95,14 @@ class FollowedSeries:
     def repeats(self) -> int:
         """How many more runs are no evidence, as their rows were scored before."""
         return sum(place not in self.counted for places in self.stretches[-1:] for place in places)
+
+    @property
+    def accepted_mean(self) -> float | None:
+        """The usual mean of the level that later runs are held to, if an acceptance made it."""
+        if not self.stretches or not set(self.accepted) & set(self.stretches[-1]) or self.state == "retired":
+            return None
+        fallen = {place for fall in self.falls for place in self.runs_of(fall)}
+        return median(self.evidence(sorted(self.counted.intersection(self.stretches[-1]) - fallen))[0])
 
     def evidence(self, places: Sequence[int]) -> tuple[list[float], list[Precision]]:
         """Return the means of some runs, and their precisions."""
@@ -212,7 +221,8 @@ def _follow(
     for place in readings:
         setup = measured[place].setup
         grouped[setup, level_began(place, setup)].append(place)
-    stretches = sorted(grouped.values(), key=max)
+    passed = _keep_accepted_levels(key, readings, runs, grouped)
+    stretches = sorted([*grouped.values(), *passed.values()], key=max)
     evidence = {place for place, reading in readings.items() if reading.counted != "none"}
     for places in stretches:  # A level begins with its first run, whatever rows that has, or with the one in its place.
         first = next((place for place in places if place in evidence), None)
@@ -225,12 +235,13 @@ def _follow(
         with_gaps=with_gaps,
         marks={place: each.mark for place, each in measured.items() if each.mark},
         turns=frozenset(_turns(measured)),
-        accepted=accepted,
+        accepted=sorted({*accepted, *passed} - {places[0] for places in passed.values()}),
         stretches=stretches,
         counted=frozenset(evidence),
         tests=tests,
     )
-    falls = [fall for places in counted for fall in _falls_in(series, places, rule, tests)]
+    left = {place for places in passed.values() for place in places}
+    falls = [fall for places in counted if places[0] not in left for fall in _falls_in(series, places, rule, tests)]
 
     newest = len(runs) - 1
     state: SeriesState
@@ -249,6 +260,34 @@ def _follow(
         doubt = _first_doubt(series, unaccepted, runs, rule) or _hidden_by_unscored(series, runs, setups, rule)
         series = replace(series, doubt=doubt)
     return series
+
+
+def _keep_accepted_levels(
+    key: SeriesKey,
+    readings: Mapping[int, MeanReading],
+    runs: Sequence[RunReadings],
+    grouped: dict[tuple[HistorySetup, int | None], list[int]],
+) -> dict[int, list[int]]:
+    """Leave only its level's runs in each accepted group. Return those taken out, by the run that follows them."""
+    passed = {}
+    last_began: dict[HistorySetup, int | None] = {}
+    for (setup, began), places in list(grouped.items()):
+        old = (setup, last_began.get(setup, -1))
+        last_began[setup] = began
+        if began is None:
+            continue
+        # A slice that was accepted with its whole metric goes where that does.
+        is_own = key.digest(began) in runs[began].work.accepted
+        digest = end_digest(runs[began], (key if is_own else key.whole).digest(began))
+        end = next((place for place, run in enumerate(runs) if digest in run.work.accepted), None)
+        figures = readings if is_own else {place: runs[place].readings.get(key.whole) for place in readings}
+        counted = {place: each for place, each in figures.items() if each and each.counted != "none"}
+        if level := accepted_level(counted, grouped.get(old, ()), places, end):
+            first, is_old_level = level
+            at = places.index(first)
+            passed[first] = places[:at]
+            grouped[setup, began] = (grouped.pop(old) if is_old_level else []) + places[at:]
+    return passed
 
 
 def _turns(measured: Mapping[int, Measuring]) -> Iterator[int]:
