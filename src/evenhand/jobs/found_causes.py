@@ -148,9 +148,19 @@ class Cause:
     examples: tuple[CauseExample, ...] = ()
 
 
-def _standing(cause: Cause) -> str:
+def _may_have(cause: Cause, counts: CaseCounts) -> int:
+    """Return how many more failures may have a cause. Code tells blanks and crashes, so none of those is missed."""
+    return 0 if cause.name in (BLANK, CRASHED) else counts.unclassified
+
+
+def _share_range(share: float, unclassified: int, among: int, style: str) -> str:
+    """Return a cause's share, and what it would be if all the unclassified failures had it."""
+    return f"{share:{style}} to {share + unclassified / among:{style}}" if unclassified else f"{share:{style}}"
+
+
+def _standing(cause: Cause, counts: CaseCounts) -> str:
     if not cause.count:
-        return " (not found)"
+        return "" if counts.unclassified else " (not found)"
     return " (unconfirmed)" if cause.confirmed is False else ""
 
 
@@ -346,9 +356,9 @@ class Causes(Evaluation):
     def _causes_table(self) -> Table:
         rows = [
             [
-                cause.name + _standing(cause),
+                cause.name + _standing(cause, self.counts),
                 f"{cause.count:,}",
-                f"{cause.share:.0%}",
+                _share_range(cause.share, _may_have(cause, self.counts), self.counts.failed, ".0%"),
                 format_figure(cause.among_passes, ".0%"),
             ]
             for cause in self.causes
@@ -374,8 +384,14 @@ class Causes(Evaluation):
         is_later = self._other == _LATER_RUN
         headers = ["Later run", "This run"] if is_later else ["Before", "Now"]
         words = {"grew": "higher", "fell": "lower"} if is_later else {}
+        now, before = self.counts, self.against or self.counts
         rows = [
-            [cause.name, f"{change.rate_before:.1%}", f"{cause.rate:.1%}", words.get(change.finding, change.finding)]
+            [
+                cause.name,
+                _share_range(change.rate_before, _may_have(cause, before), before.scored, ".1%"),
+                _share_range(cause.rate, _may_have(cause, now), now.scored, ".1%"),
+                words.get(change.finding, change.finding),
+            ]
             for cause, change in changed
         ]
         tones = [{"grew": "bad", "fell": "good"}.get(change.finding, "plain") for _, change in changed]
@@ -397,11 +413,13 @@ class Causes(Evaluation):
         return Table("Examples", headers, rows, (0, 1, 2, 3))
 
     def _facts(self) -> list[tuple[str, str]]:
-        facts = [("Run", str(each)) for each in (self.counts.run, *self.counts.selections)]
+        facts = [("Run", self.counts.run)]
+        if self.counts.selections:
+            facts.append(("Rows", "; ".join(map(str, self.counts.selections))))
         if before := self.against:
             facts.append(("Against", f"{before.run}, where {before.failed:,} of {before.scored:,} failed"))
             if list(map(str, before.selections)) != list(map(str, self.counts.selections)):
-                facts += [("Against", str(each)) for each in before.selections]
+                facts.append(("Its rows", "; ".join(map(str, before.selections)) or "all"))
         if self.metrics:
             facts.append(("Metrics", listed(self.metrics)))
         if self.proposer:

@@ -35,6 +35,8 @@ def _document_lines(document: Document, max_rows: int) -> Iterator[str]:
     yield f"**{_escape(document.headline, 2000)}**\n"
     yield " · ".join(f"{name}: {_escape(value)}" for name, value in document.facts.items())
     for section in document.sections:
+        if section.headline in document.headline and not section.filled and not section.notes:
+            continue
         yield f"\n### {_escape(section.title)}"
         if section.headline not in document.headline:
             yield f"\n{_escape(section.headline, 2000)}"

@@ -518,3 +518,25 @@ def test_a_cause_whose_cases_now_make_no_claim_did_not_fall():
         found = find_causes(run, ScriptedJudge(by_words), against=before, causes=GIVEN)
         assert {cause.name: cause.change.finding for cause in found.causes}["refuses"] == finding
     assert "The run had 26 passes that made no claim." in found.conclusion
+
+
+def test_a_cause_that_unclassified_failures_may_have_is_not_called_absent():
+    def judge(case):
+        if case.output == MILES:
+            return JudgeError("It is down.")
+        return by_words(case)
+
+    before = scored((4, REFUSAL), (12, RIGHT))
+    now = scored((4, REFUSAL), (4, MILES), (8, RIGHT))
+    blocks = find_causes(now, ScriptedJudge(judge), causes=GIVEN, against=before).section().blocks
+    assert blocks[0].rows[1][:3] == ["wrong unit", "0", "0% to 50%"]
+    assert blocks[2].rows[1][:3] == ["wrong unit", "0.0%", "0.0% to 25.0%"]
+
+
+def test_each_fact_has_its_own_label_and_no_heading_is_empty(cli, scored_run):
+    before = scored_run(rows_of((6, REFUSAL), (14, RIGHT)), "--sample", "16")
+    scored_run(rows_of((8, REFUSAL), (12, RIGHT)), "--sample", "18")
+    cli("why", *JUDGE, "--against", before)
+    labels = [label for label, _ in load_run().evaluations[0].section().blocks[4].rows]
+    assert len(set(labels)) == len(labels) and "Its rows" in labels
+    assert "Withheld" not in cli("report", "--no-texts", "--format", "markdown").out
