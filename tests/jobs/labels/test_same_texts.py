@@ -98,3 +98,33 @@ def test_a_cut_cell_is_read_as_another_rater_has_it(column, whole_file):
     assert judged and all("The end" in text for text in judged)
     AgreedFile(Path("final.csv"), read_team_labels(list(map(Path, files))))
     assert all("The end" in row[column] for row in table("final.csv"))
+
+
+@pytest.mark.parametrize("whole_file", ["ann.csv", "zoe.csv"])
+@pytest.mark.parametrize("damaged", [["bo.csv"], ["bo.csv", "cy.csv"]])
+def test_a_lost_symbol_is_read_as_another_rater_has_it(whole_file, damaged):
+    rows = [{"id": f"c{n}", "output": f"x {'≥≤'[n % 2]} 3", "policy": "a → b", "label": "yes"} for n in range(4)]
+    write_table(whole_file, rows)
+    for file in damaged:
+        write_rows(file, [row | {"output": "x ? 3", "policy": "a ? b", "label": "no"} for row in rows])
+    judged = set()
+
+    def judge(output, policy):
+        judged.add((output, policy))
+        return 1
+
+    for files in ([*damaged, whole_file], [whole_file, *damaged]):
+        audit_judges(files, metric=judge)
+        final = AgreedFile(Path(f"from-{files[0]}"), read_team_labels(list(map(Path, files)), shows=["policy"]))
+        for found in (table(final.path), map(final.shown, final.asked)):
+            assert {(row["output"], row["policy"]) for row in found} == judged
+        assert judged == {("x ≥ 3", "a → b"), ("x ≤ 3", "a → b")}
+
+
+@pytest.mark.parametrize(("whole", "saved"), [(("Ok?", "Ok→"), ("Ok?", "Ok?")), (("x ≥ 3", "x ≤ 3"), ("x ? 3",) * 2)])
+def test_sides_that_differ_only_in_a_symbol_stay_apart(whole, saved):
+    for file, (a, b) in {"bo.csv": saved, "cy.csv": saved, "di.csv": whole, "ed.csv": whole}.items():
+        write_rows(file, [{"id": "c", "output_a": a, "output_b": b, "label": "a"}])
+    for files in (["bo.csv", "cy.csv", "di.csv"], ["di.csv", "ed.csv"]):
+        [case] = read_ratings(files).cases
+        assert (case.row.text("output_a"), case.row.text("output_b")) == whole

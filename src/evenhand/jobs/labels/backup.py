@@ -5,13 +5,14 @@ if no copy of its revision has held that text. Otherwise it may be an old copy, 
 new revision, so an edit back is told from an old copy by being made in that one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from evenhand.core.text import as_json, as_text
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_json, as_text, caseless, listed
 from evenhand.data.cases.escapes import unescaped_text
 from evenhand.data.files import Row
 from evenhand.data.files.atomic import atomic_write
@@ -138,6 +139,17 @@ class AnswerHistory:
         cells = AnswerCells(cells.label if edits.label else known.label, cells.note if edits.note else known.note)
         return replace(self, edited=self.edited | {revision: [*self.edited.get(revision, ()), cells]})
 
+    def is_forked_by(self, key: str, revision: str, cells: AnswerCells) -> bool:
+        """Return whether another page made a revision: it follows one that this page followed with something else.
+
+        One that follows the newest proves nothing, since a crash can leave a file ahead of its backup.
+        """
+        if not revision or revision in self.copies:
+            return False
+        cells = replace(cells, note=cells.note or "")
+        older = (replace(self, revision=each) for each in self.copies if each != self.revision)
+        return any(each.revised(key, cells).revision == revision for each in older)
+
     def revised(self, key: str, cells: AnswerCells) -> "AnswerHistory":
         """Return the history with a new revision. Its name follows from the case's key and all that came before."""
         revision = opaque_id("r", key, self.revision, as_json(cells))[:9]
@@ -163,6 +175,26 @@ class LabelBackup:
         """Read the backup of a labels file, if there is one."""
         path = backup_path(labels)
         return read_versioned(path, cls, BACKUP_FORMAT, BACKUP_VERSION, "backup of labels") if path.is_file() else None
+
+    def refuse_if_anothers(
+        self, labels: Path, raters: Iterable[str], rows: Iterable[tuple[str, str, AnswerCells]]
+    ) -> None:
+        """Refuse to fill one rater's file with another's answers. `rows` has each row's key, revision and cells."""
+        names = sorted({name.strip() for name in raters} - {""})
+        if all(answer.label is None for answer in self.answers.values()):
+            return
+        if self.rater and names:
+            if caseless(self.rater.strip()) in map(caseless, names):
+                return
+            cause = f"names {listed(map(repr, names))}, but its backup holds the labels of {self.rater!r}"
+        elif any(self.histories.get(key, AnswerHistory()).is_forked_by(key, mark, cells) for key, mark, cells in rows):
+            cause = "is from another labelling page than its backup"
+        else:
+            return
+        raise InputError(
+            f"{labels} {cause}. If one rater's file was saved over another's, give it a name of its own, and put the "
+            f"other back. To use it as it is, stop any `evenhand label` on it and move {backup_path(labels).name} away."
+        )
 
     def save_beside(self, labels: Path) -> None:
         with atomic_write(backup_path(labels)) as file:

@@ -27,7 +27,7 @@ from evenhand.jobs.labels.backup import (
 from evenhand.jobs.labels.seen_texts import refuse_changed_texts, respelt_cells
 from evenhand.jobs.labels.tables import may_be_resaved, plain_number
 
-_COLUMNS = Columns((), ("id", "label", "covered", "note", REVISION_COLUMN, ESCAPED_COLUMN, *OUTPUT_COLUMNS))
+_COLUMNS = Columns((), ("id", "label", "covered", "note", "rater", REVISION_COLUMN, ESCAPED_COLUMN, *OUTPUT_COLUMNS))
 _MOST_NAMED = 12
 
 
@@ -37,7 +37,7 @@ def with_newest_answers(table: Rows) -> Rows:
     A note names the rows that changed, and any label that has no row to go in. No file is written.
 
     Raises:
-        InputError: If a text is not the one that the rater saw, and cannot be put back.
+        InputError: If a text is not the one that the rater saw, and cannot be put back, or the backup is another's.
     """
     layouts = [replace(layout, sheet=_newest_sheet(layout.sheet)) for layout in table.layouts]
     for layout in layouts:
@@ -62,6 +62,10 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
         _check_counts(path, rows, column, backup)
         return sheet
     rows_by_key = _rows_by_key(rows, backup)
+    if rows_by_key:
+        alone = [(key, own[0]) for key, own in rows_by_key.items() if len(own) == 1]
+        marks = ((key, revision_in(row), AnswerCells.in_row(row, column)) for key, row in alone)
+        backup.refuse_if_anothers(path, (unescaped_text(row, "rater") for row in rows), marks)
     newer = _newer_cells(path, rows_by_key, column, backup)
     for number, case_id in _respelt_ids(rows_by_key, backup):
         newer.setdefault(number, {})["id"] = case_id

@@ -23,9 +23,10 @@ from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.reading import refuse_repeated_files
 from evenhand.data.files.rows import FILE
 from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN
+from evenhand.jobs.labels.cut_cells import with_whole_cells
 from evenhand.jobs.labels.misplaced import note_further_labels, refuse_misplaced_labels
 from evenhand.jobs.labels.newest import with_newest_answers
-from evenhand.jobs.labels.same_cases import RaterRow, Shown, note_parted_cases, same_cases
+from evenhand.jobs.labels.same_cases import TEXT_COLUMNS, TEXT_FIELDS, RaterRow, Shown, note_parted_cases, same_cases
 from evenhand.jobs.labels.spellings import (
     ASKED_COLUMN,
     SCALE_COLUMN,
@@ -43,8 +44,6 @@ L = TypeVar("L", float, frozenset[str])
 """A label: a score from 0 to 1 or output a's share of the win, or else the ids of the items that were found."""
 LabelKind = Literal["yes or no", "scale", "pair", "checklist"]
 
-_TEXT_FIELDS = ("system", "context", "expected", "messages", "trajectory", "output", "output_a", "output_b")
-TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *_TEXT_FIELDS)
 MODEL_COLUMNS = ("model_a", "model_b")
 NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
@@ -207,8 +206,9 @@ def open_tables(source: Source, *required: str, **reading: Unpack[ReadOptions]) 
     are_paths = bool(parts) and all(isinstance(part, str | PathLike) for part in parts)
     refuse_repeated_files(parts if are_paths else ())
     sources: list[Source] = [*parts] if are_paths else [parts]
-    optional = ("id", *_TEXT_FIELDS, *MODEL_COLUMNS, *NAMING_COLUMNS)
-    return [with_newest_answers(read_rows(each, required, optional, **reading)) for each in sources]
+    optional = ("id", *TEXT_FIELDS, *MODEL_COLUMNS, *NAMING_COLUMNS)
+    tables = [with_newest_answers(read_rows(each, required, optional, **reading)) for each in sources]
+    return with_whole_cells(tables) if tables[1:] or may_have_raters(tables[0]) else tables
 
 
 def may_have_raters(table: Rows) -> bool:

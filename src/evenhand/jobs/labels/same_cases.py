@@ -29,6 +29,8 @@ from evenhand.jobs.labels.tables import (
 Shown = Mapping[str, str]
 """The texts that a row showed to its rater, by column. Those of one side of a pair have names that end in _a or _b."""
 
+TEXT_FIELDS = ("system", "context", "expected", "messages", "trajectory", "output", "output_a", "output_b")
+TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *TEXT_FIELDS)
 DRAWN_PAIR_ID = re.compile(r"p[0-9a-f]{16}|v[0-9a-f]{16}-[0-9a-f]{8}-[0-9a-f]{8}")
 """The id of a pair in a sample. It changes with the order of the sides."""
 _ANSWERS = ("output", "output_a", "output_b", "messages", "trajectory", "trajectory_a", "trajectory_b")
@@ -181,9 +183,21 @@ def _facing_one_way(case: list[RaterRow]) -> list[RaterRow]:
     counts = Counter(keys.values())
     ranks = {key: (-count, -sum(len(text) for _, text in key), fingerprint(key)) for key, count in counts.items()}
     first, *others = sorted(
-        case, key=lambda row: (not keys[row.index], row.cut_cells, ranks[keys[row.index]], row.rater)
+        case,
+        key=lambda row: (not keys[row.index], row.cut_cells, is_damaged(row, case), ranks[keys[row.index]], row.rater),
     )
     return [first, *(replace(row, swapped=_is_swapped(row, first)) for row in others)]
+
+
+def is_damaged(row: RaterRow, case: Sequence[RaterRow]) -> bool:
+    """Return whether a row has "?" for symbols that another row of its case has kept."""
+    marks = "".join(row.shown.values()).count("?")
+    return marks > 0 and any(
+        other.shown.keys() >= row.shown.keys()
+        and not other.cut_cells
+        and sum(other.shown[name].count("?") for name in row.shown) < marks
+        for other in case
+    )
 
 
 def _is_swapped(row: RaterRow, first: RaterRow) -> bool:

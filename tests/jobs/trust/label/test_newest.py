@@ -320,3 +320,30 @@ def test_an_untouched_file_is_never_taken_for_a_changed_one(labelling, name):
     with labelling([{"id": n, "input": "Q", "output": each} for n, each in enumerate(outputs)], output=name) as tab:
         tab.label("yes")
     assert len(as_read(name)) == len(outputs)
+
+
+@pytest.mark.parametrize(
+    ("ada", "bo", "label", "cause"),
+    [("Ada", "Bo", "yes", "holds the labels of 'Ada'"), (None, None, "no", "is from another labelling page")],
+)
+def test_another_raters_backup_never_fills_a_file(labelling, ada, bo, label, cause):
+    with labelling(ROWS, n=3, rater=ada) as tab:
+        tab.label("yes", "yes", "yes")
+    with labelling(ROWS, n=3, rater=bo, output="bo.csv") as tab:
+        tab.label(label)
+    shutil.copy("bo.csv", "labels.csv")
+    with pytest.raises(InputError, match=f"{cause}.*move .labels.csv.backup"):
+        as_read()
+    with pytest.raises(InputError, match=cause), labelling(ROWS, n=3, rater=bo):
+        pass
+    Path(".labels.csv.backup").unlink()
+    assert as_read() == [(label, ""), ("", ""), ("", "")]
+
+
+def test_a_file_that_is_ahead_of_its_backup_is_still_its_own(labelling):
+    with labelling(ROWS, n=2) as tab:
+        tab.label("yes")
+        shutil.copy(".labels.csv.backup", "older")
+        tab.label("no")
+    shutil.copy("older", ".labels.csv.backup")
+    assert as_read() == [("yes", ""), ("no", "")]

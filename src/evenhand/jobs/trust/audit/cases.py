@@ -35,6 +35,7 @@ from evenhand.jobs.labels.ratings import (
     NAMING_COLUMNS,
     Ratings,
     label_ratings,
+    may_have_raters,
     preference_ratings,
     rater_rows,
 )
@@ -67,7 +68,8 @@ class CasesToAudit(SelectedCases):
             )
 
     def _up_to_date(self, rows: Rows) -> Rows:
-        return with_whole_cells(with_newest_answers(rows))
+        rows = with_newest_answers(rows)
+        return with_whole_cells([rows])[0] if may_have_raters(rows) else rows
 
     def count_disputes_left_out(self) -> int:
         """Count the cases of a settled file on which the raters differed, and that a `where` on their status drops."""

@@ -17,6 +17,7 @@ from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row, Rows
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.backup import GAPS_COLUMN, REVISION_COLUMN, SIDES_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.cut_cells import with_whole_cells
 from evenhand.jobs.labels.draws import DRAW_COLUMN, joined_records
 from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.newest import with_newest_answers
@@ -28,7 +29,7 @@ from evenhand.jobs.labels.ratings import (
     read_item_ratings,
     read_ratings,
 )
-from evenhand.jobs.labels.same_cases import RaterRow
+from evenhand.jobs.labels.same_cases import RaterRow, is_damaged
 from evenhand.jobs.labels.sampling import (
     ANSWERS_COLUMN,
     ORDER_COLUMN,
@@ -144,8 +145,8 @@ def read_team_labels(
         _refuse_unknown_order(case)
     disputed = [row for case in rated if case.disputed for row in _versions_of(case)]
     _check_texts(disputed)
-    shown = _shown_cells(files, disputed, form, shows, reading)
     tables = open_tables(files, form.column, **reading)
+    shown = _shown_cells(files, tables, disputed, form, shows, reading)
     cells_in = _cells_function(tables, ratings)
 
     def rated_row(row: RaterRow, case: RatedCase[Any], blank_status: str) -> RatedRow:
@@ -233,7 +234,11 @@ def _versions_of(case: RatedCase[Any]) -> list[RaterRow]:
         if row is case.rows[0] or any(row.shown.values()):
             versions.setdefault((row.id, row.swapped), row)
     with_texts = [row for row in case.rows if row.id == case.id and any(row.shown.values())]
-    leader = min(with_texts, key=lambda row: (row.cut_cells, row.rater, row.file), default=case.rows[0])
+    leader = min(
+        with_texts,
+        key=lambda row: (row.cut_cells, is_damaged(row, case.rows), row.rater, row.file),
+        default=case.rows[0],
+    )
     ordered = [versions.pop((leader.id, leader.swapped)), *versions.values()]
     with_key = {row.swapped for row in case.rows if row.row.text(SOURCE_COLUMN)}
     return sorted(ordered, key=lambda row: row.swapped not in with_key)
@@ -305,7 +310,12 @@ def _first_value(rows: Sequence[Row], column: str) -> Any:
 
 
 def _shown_cells(
-    files: Sequence[Path], rows: Sequence[RaterRow], form: LabelForm, shows: Sequence[str], reading: ReadOptions
+    files: Sequence[Path],
+    tables: Sequence[Rows],
+    rows: Sequence[RaterRow],
+    form: LabelForm,
+    shows: Sequence[str],
+    reading: ReadOptions,
 ) -> dict[RowLocation, Cells]:
     """Return what the page shows of some rows, which is what a judge would be given of them."""
     places_by_file: defaultdict[str, set[RowLocation]] = defaultdict(set)
@@ -319,7 +329,7 @@ def _shown_cells(
         further = [*_columns_that_raters_saw(source, reading), *shows]
         needs = ["messages"] if whole_chats else ["output", *further]
         cases = Cases(source, needs, [form.column], paired=True, **reading)
-        cases.rows = with_newest_answers(cases.rows)
+        cases.rows = with_whole_cells([with_newest_answers(cases.rows), *tables])[0]
         checks = () if whole_chats else (Case.check_comparable,)
         for row, own in cases.by_row(*checks, only=places):
             if faults := [case.fault for case in own if case.fault]:

@@ -91,6 +91,7 @@ class LabelFile:
         rows = self._rows_on_disk() if self._last_digest else []
         if backup:
             self._check_rater_of(backup, rows)
+            self._refuse_anothers(backup, rows)
         self._add_answered_cases(rows)
         differences = self._merge(rows)
         self._fill_up(drawn, n)
@@ -155,7 +156,9 @@ class LabelFile:
         if digest == self._last_digest:
             return
         before = dict(self._answers), dict(self._histories)
-        differences = self._merge(self._rows_on_disk() if digest else [])
+        rows = self._rows_on_disk() if digest else []
+        self._refuse_anothers(LabelBackup(self._answers, self._histories, self.rater), rows)
+        differences = self._merge(rows)
         self._last_digest = digest
         self._report(differences)
         if differences.lost or differences.older or (self._answers, self._histories) != before:
@@ -170,13 +173,17 @@ class LabelFile:
             )
 
     def _check_rater_of(self, backup: LabelBackup, rows: list[FileRow]) -> None:
-        """Refuse to put one rater's labels back under another's name, unless the file has been given that name."""
+        """Refuse to put one rater's labels back under another's name, in a file that names neither."""
         if not (self.rater and backup.rater) or all(answer.label is None for answer in backup.answers.values()):
             return
         if not any(is_same_rater(name, self.rater) for name in (backup.rater, *(row.rater for row in rows))):
             raise InputError(
                 f"{self.path} holds the labels of {backup.rater!r}. Give each rater an --output of their own."
             )
+
+    def _refuse_anothers(self, backup: LabelBackup, rows: list[FileRow]) -> None:
+        marks = ((case_key(row.case.cells, self.form), row.revision, row.cells) for row in rows)
+        backup.refuse_if_anothers(self.path, (row.rater for row in rows), marks)
 
     def _add_answered_cases(self, rows: list[FileRow]) -> None:
         """Find the labelled cases that the file has no row for, as an old copy of a smaller sample would not."""
