@@ -922,3 +922,13 @@ def test_a_judge_with_one_answer_is_first_said_to_be_no_better_than_a_constant()
     rows = [row for row in team(400) if row["id"] % 2 or row["id"] < 30]
     verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in rows[::3]]
     assert audit_judges(rows, verdicts=verdicts).conclusion.startswith("j does no better than one answer for every")
+
+
+@pytest.mark.parametrize("is_lower", [True, False])
+def test_a_judge_that_is_as_good_has_a_clearly_lower_slice_named(is_lower):
+    rows = [row | {"topic": "legal" if row["id"] < 60 else "chat"} for row in team(600)]
+    rows = [row for row in rows if row["topic"] == "chat" or row["rater"] == "x"]
+    verdicts = judge("j", 600, lambda n: is_lower and n < 60 and n % 5 == 0)
+    result = audit_judges(rows, verdicts=verdicts, by="topic")
+    assert result.raters.judges["j"].finding == "as good"
+    assert ("less often where topic is legal" in result.conclusion) == is_lower

@@ -18,7 +18,7 @@ from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
 from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.recommendation import Setup, error_rates_clause
 from evenhand.jobs.trust.audit.rules import SLACK
-from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables, without_figures_clause
+from evenhand.jobs.trust.audit.slices import AuditedSlice, about_lowest_slice, slice_tables, without_figures_clause
 from evenhand.jobs.trust.audit.tables import LabelSort, in_points, judge_blocks, setup_blocks
 from evenhand.jobs.trust.undisputed import about_disputes_left_out
 from evenhand.report.sections import Block, Facts, Section
@@ -132,6 +132,9 @@ class Audit(Evaluation):
         if self.inconclusive:
             return f"Inconclusive: {self._scored} of verdicts were scored, under {100 * self.min_coverage:g}%."
         sentences = [self.raters.conclusion] if self.raters else []
+        for name, figures in self.judges.items():
+            if self.raters and self.raters.tells_of(name) and self.raters.judges[name].finding == "as good":
+                sentences += about_lowest_slice(self.slices, name, figures.accuracy)
         if self.judges and self.scale:
             sentences.append(self._conclusion_on_scale(self.scale))
         if self.judges and self._labels.has_classes:

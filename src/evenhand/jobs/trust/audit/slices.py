@@ -108,6 +108,19 @@ def without_figures_clause(slices: Sequence[Slice[AuditedSlice]], judge: str) ->
     return f", and has no figure {listed(names, 3, longest=200)}" if names else ""
 
 
+def about_lowest_slice(slices: Sequence[Slice[AuditedSlice]], judge: str, overall: Interval | None) -> list[str]:
+    """Return a sentence on the judge's lowest slice, of those whose accuracy's interval is wholly under the overall."""
+    accuracies = [(each, own) for each in slices if (own := each.figures.judges[judge].accuracy)]
+    lower = [(each, own) for each, own in accuracies if overall and own.high < overall.low]
+    if not (overall and lower):
+        return []
+    lowest, own = min(lower, key=lambda pair: pair[1].estimate)
+    return [
+        f"But {judge} matches the labels less often where {lowest.column} is {lowest.name}: {own.estimate:.1%} of the "
+        f"time (95% interval {own.low:.1%} to {own.high:.1%}), against {overall.estimate:.1%} overall."
+    ]
+
+
 def slice_tables(slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> Iterator[Table]:
     """Yield, for each column, a table of the raters' agreement and one of the judges' figures."""
     for column, own in by_column(slices).items():
