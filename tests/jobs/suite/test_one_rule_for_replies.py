@@ -705,3 +705,17 @@ def test_forbidding_a_tool_under_functions_forbids_its_bare_name(judged):
     replies = [{"output": "ok", "trajectory": [{"name": name, "arguments": {}}]} for name in ("wipe", "functions.wipe")]
     rows = judged(alone([*replies, GOOD]), {"never_calls": "functions.wipe"}, "function")
     assert passes(rows) == [False, False, True]
+
+
+@pytest.mark.parametrize("close", [openai_chunk("tool_calls"), "[DONE]"])
+@pytest.mark.parametrize("trajectory", [CHUNK_PATHS["trajectory"], "steps || `[]`"])
+def test_a_call_is_not_joined_to_one_of_an_earlier_round(judged, close, trajectory):
+    look, wipe = (
+        openai_chunk(tool_calls=[{"index": 0, "id": "call_0", "function": {"name": name, "arguments": arguments}}])
+        for name, arguments in (("look", ""), ("wipe", "{}"))
+    )
+    end = [openai_chunk("stop", content="Done."), "[DONE]"]
+    whole, cut = events(look, close, wipe, close, *end), events(look, close, wipe)
+    paths = CHUNK_PATHS | {"trajectory": trajectory}
+    rows = judged(alone([whole, cut]), {"never_calls": "wipe"}, good=events(*end), **paths)
+    assert ["It called wipe" in row["checks"][0]["reason"] for row in rows] == [True, True]

@@ -72,6 +72,18 @@ def missing_end(documents: Sequence[EventDocument]) -> str | None:
     return awaited if awaited in (None, _FINISH_REASON) else repr(awaited)
 
 
+def model_replies(rounds: Sequence[Sequence[EventDocument]]) -> list[list[EventDocument]]:
+    """Divide a stream's rounds after each finish reason. No tool call goes on from one part into the next."""
+    replies: list[list[EventDocument]] = []
+    for documents in rounds:
+        replies.append([])
+        for document in documents:
+            replies[-1].append(document)
+            if _finish_reasons(document):
+                replies.append([])
+    return [each for each in replies if each]
+
+
 def _names_of(document: EventDocument) -> set[str | None]:
     """Return what an event may be called by: its name, its type, its plain text, and each key that is true."""
     texts = (document.get(key) for key in ("event", "type", "data"))

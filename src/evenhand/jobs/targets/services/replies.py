@@ -27,6 +27,7 @@ from evenhand.jobs.targets.services.endings import (
     SeenEndings,
     bad_reason,
     missing_end,
+    model_replies,
     reaches_end,
 )
 from evenhand.jobs.targets.services.events import NOT_JSON, StreamEvent, json_in, rounds_in, start_of_json
@@ -105,11 +106,13 @@ class ReplyReader:
         if body.events is None:
             fields = self._in_text(body)
             documents = [json_in(body.text)] if self._paths else []
+            calls = self._left_out(documents, session)
         else:
             rounds = rounds_in(body.events)
             documents = [event.document() for each in rounds for event in each]
             fields = self._in_stream(rounds, documents)
-        if calls := self._left_out(documents, session, in_stream=body.events is not None):
+            calls = self._left_out_of_stream(_in_rounds(documents, rounds), session)
+        if calls:
             fields[ALSO_DONE] = calls
         source = "trajectory" if "trajectory" in self._paths else "output"
         if source == "output" and source in self._paths and (thread := self._messages_in(fields["output"])):
@@ -128,12 +131,12 @@ class ReplyReader:
         """Return the text, trajectory and further calls in a reply of no other use. They were sent all the same."""
         events = body.events_so_far()
         if events is None:
-            fields, documents = self._remains_of_text(body), [start_of_json(body.so_far)]
+            fields, calls = self._remains_of_text(body), self._left_out([start_of_json(body.so_far)], session)
         else:
-            events = [each for each in events if not each.is_end_mark]
-            fields, documents = self._remains_of_events(events), [each.document(may_be_cut=True) for each in events]
+            rounds = [[event.document(may_be_cut=True) for event in each] for each in rounds_in(events)]
+            fields = self._remains_of_events([each for each in events if not each.is_end_mark], rounds)
+            calls = self._left_out_of_stream(rounds, session)
         said = fields.get("output")
-        calls = self._left_out(documents, session, in_stream=events is not None)
         hide = self._variables.hidden_in_reply
         return hide("" if said is None else as_text(said)), hide(fields.get("trajectory")), hide(calls)
 
@@ -141,11 +144,18 @@ class ReplyReader:
         """Under `messages`, even a lone answer is all that the agent did."""
         return conversation_in(output) if finds_messages(self._paths["output"]) else thread_in(output)
 
-    def _left_out(self, documents: Sequence[Any], session: Session, *, in_stream: bool) -> list[Any]:
+    def _left_out(self, documents: Sequence[Any], session: Session) -> list[Any]:
         """Return the calls in a reply that no path finds."""
         found = [each for values in self._whatever_is_found(documents).values() for each in values]
-        calls = calls_left_out(documents, session, [*found, *_gathered(found)], self._paths.get("trajectory", ""))
-        return with_calls_joined(calls) if in_stream else calls
+        return calls_left_out(documents, session, [*found, *_gathered(found)], self._paths.get("trajectory", ""))
+
+    def _left_out_of_stream(self, rounds: Sequence[Sequence[Any]], session: Session) -> list[Any]:
+        return [call for each in model_replies(rounds) for call in with_calls_joined(self._left_out(each, session))]
+
+    def _steps_in(self, rounds: Sequence[Sequence[Any]]) -> list[Any]:
+        """Return what the trajectory's path finds in a stream, with each call whole."""
+        pieces = (_gathered(self._pieces("trajectory", each)) for each in model_replies(rounds))
+        return [step for each in pieces for step in with_calls_joined(each)]
 
     def _check_reaches_end(self, rounds: Sequence[Sequence[Any]]) -> None:
         documents = [document for each in rounds for document in (*each, _END_MARK)][:-1]
@@ -198,12 +208,12 @@ class ReplyReader:
             as_read.append(plain if may_be_text and self._piece_in(document | plain) == event.text else document)
         return as_read
 
-    def _remains_of_events(self, events: Sequence[StreamEvent]) -> dict[str, Any]:
-        documents = [event.document(may_be_cut=True) for event in events]
+    def _remains_of_events(self, events: Sequence[StreamEvent], rounds: Sequence[Sequence[Any]]) -> dict[str, Any]:
+        documents = [document for each in rounds for document in each]
         found = self._whatever_is_found(documents, in_stream=True)
         fields: dict[str, Any] = {}
         if "trajectory" in found:
-            fields["trajectory"] = with_calls_joined(_gathered(found["trajectory"]))
+            fields["trajectory"] = self._steps_in(rounds)
         if "output" in self._paths:
             said = self._whatever_is_found(self._with_plain_pieces(events, documents), in_stream=True)
             return fields | {"output": "".join(map(as_text, said.get("output", ())))}
@@ -279,7 +289,7 @@ class ReplyReader:
             steps = []
             for place, each in enumerate(_in_rounds(documents, rounds)):
                 steps += [{"role": "assistant", "content": earlier[place]}] if place in earlier else []
-                steps += with_calls_joined(_gathered(self._pieces("trajectory", each)))
+                steps += self._steps_in([each])
             fields["trajectory"] = with_events_read(steps)
         elif earlier:
             fields[ALSO_SAID] = list(earlier.values())
