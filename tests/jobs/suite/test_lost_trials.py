@@ -182,3 +182,10 @@ def test_resuming_is_not_advised_for_a_conversation_that_it_would_not_ask_again(
         result = run_suite(resume=resume)
         assert not result and "go on" not in " ".join(result.notes)
     assert "Resuming with 2 outputs" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(("first", "code"), [(RUDE, 1), (GOOD, 3)])
+def test_the_turns_before_a_break_are_judged_though_every_conversation_broke(suite, cli, first, code):
+    Path("checks.py").write_text(POLITE, encoding="utf-8")
+    suite({"cases": [TALK], "metrics": ["checks.py:polite"]}, bot=bot_with({"a": [first], "b": [OUTAGE] * 9}))
+    assert cli("run").code == code

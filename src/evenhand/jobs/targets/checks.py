@@ -13,7 +13,7 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.computed import FunctionMetric
 from evenhand.judging.metrics.expectations import Expectation, has_breach, is_unanswered
-from evenhand.judging.metrics.sent import CALLS_IN_DOUBT, EARLIER_VERDICTS, NOT_SENT
+from evenhand.judging.metrics.sent import BEFORE_BREAK, CALLS_IN_DOUBT, EARLIER_VERDICTS, NOT_SENT
 from evenhand.judging.metrics.turns import check_turns
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -152,7 +152,8 @@ class FirstOutputs:
             return
         # One crash loses all the calls under way, and what a suite forbids is a result, however the reply ended.
         is_usable = not (output.failure or output.unscored or output.metric_faults)
-        is_for_gate = self._is_gated and (is_unanswered(output.case) or CALLS_IN_DOUBT in output.columns)
+        has_part_to_judge = CALLS_IN_DOUBT in output.columns or bool(output.columns.get(BEFORE_BREAK))
+        is_for_gate = self._is_gated and (is_unanswered(output.case) or has_part_to_judge)
         is_resumed = EARLIER_VERDICTS in output.columns
         if is_usable or is_for_gate or is_resumed or output.own_doing == "a crash" or has_breach(output.case):
             self._has_worked = True
