@@ -19,6 +19,7 @@ Doubt = Literal[
     "missing answers",
     "new zeros",
     "worse trials",
+    "collapse",
     "few labels",
     "skipped labels",
     "small sample",
@@ -71,8 +72,8 @@ class Change:
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
         doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers",
-            "new zeros", "worse trials", a fitted cascade's "small sample" or "unchecked" or, in a change that people's
-            labels correct, "few labels" or "skipped labels".
+            "new zeros", "worse trials", "collapse", a fitted cascade's "small sample" or "unchecked" or, in a change
+            that people's labels correct, "few labels" or "skipped labels".
         possible_fall: The largest fall that is not ruled out, if the candidate's missing scores are all 0.
     """
 

@@ -9,7 +9,7 @@ Where a fitted cascade left scores unchecked, every figure is corrected first (`
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -38,7 +38,7 @@ from evenhand.evidence.within_units import shuffled_trials_p_value
 LARGE_FALL = 0.25
 """A fall of this size is never passed as chance."""
 FEWEST_TO_DOUBT = 3
-"""A pooled metric with fewer cases than this is left to its pool, however far it fell."""
+"""A pooled metric with fewer cases than this is left to its pool, unless it collapses."""
 
 LevelOf = Callable[[SliceOrWhole, int], float]
 """Gives what stands in for 5% in one part, for a family of so many tests. It is lower for a job that looks often."""
@@ -255,12 +255,26 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             change = replace(change, doubt="small sample")
         elif _is_unchecked(sample):
             change = replace(change, doubt="unchecked")
+        elif _has_collapsed(sample):
+            change = replace(change, doubt="collapse")
         elif rise_proved and _fall_counts(_reversed(sample.pairs), rule):
             change = replace(change, finding="better")
         elif test.widest <= rule.min_effect:
             change = replace(change, finding="same")
         changes.append(change)
     return changes
+
+
+def _has_collapsed(sample: _Sample) -> bool:
+    """Return whether a metric fell, and none of the two or more cases that passed it does now, in any trial."""
+    if sample.part is not None or sample.measure != "metric" or _mean_fall(sample.pairs) <= TINY:
+        return False
+    passed = [each for each in sample.observations if each.before.score is not None and not each.before.failed]
+    units = {each.unit for each in passed}
+    # Cases may share a unit, but one case has each trial only once.
+    are_several = len(units) > 1 or any(count > 1 for count in Counter(each.trial for each in passed).values())
+    now = [each.after for each in sample.observations if each.unit in units and is_judged(each.after)]
+    return are_several and bool(now) and all(mark.failed for mark in now)
 
 
 def _falls_in_trials(sample: _Sample, family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf) -> bool:

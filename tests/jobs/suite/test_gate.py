@@ -207,3 +207,16 @@ def test_a_gate_that_is_met_says_which_cases_broke(suite, cli):
             assert sorted(each["metric"] for each in fell) == ["contains", "pass_rate", "regex"]
         assert not re.search(r"\bc0\b", cli("report", "--no-texts").out)  # A run's id may hold those letters.
     assert "32 trials" in shown and "32 cases" not in shown and shown.count("-1.00 contains") == 1
+
+
+@pytest.mark.parametrize(("rare", "lost", "trials", "code"), [(4, 4, 1, 3), (2, 2, 2, 3), (4, 3, 1, 0), (1, 1, 2, 0)])
+def test_an_expectation_that_fails_wherever_it_passed_is_in_doubt(suite, cli, rare, lost, trials, code):
+    own = [{"input": str(n), "expect": {"regex": "Right"} if n < rare else {"contains": "."}} for n in range(60)]
+    text = {"cases": own, "trials": trials, "gate": {"pass_rate": 0.9}}
+    suite(text, bot=wrong_on(0))
+    cli("run"), cli("baseline", "save")
+    for targets in ({"bot": wrong_on(lost)}, {"old": wrong_on(0), "new": wrong_on(lost)}):
+        suite(text, **targets)
+        ran = cli("run", "--json")
+        assert ran.code == code
+        assert ("regex fell from 1.00 to 0.00" in ran.json["conclusion"]) == bool(code)
