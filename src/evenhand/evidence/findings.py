@@ -266,14 +266,14 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
 
 
 def _has_collapsed(sample: _Sample) -> bool:
-    """Return whether a metric fell, and none of the two or more cases that passed it does now, in any trial."""
+    """Return whether a metric fell, and no case passes it now, in any trial, though two or more did."""
     if sample.part is not None or sample.measure != "metric" or _mean_fall(sample.pairs) <= TINY:
         return False
     passed = [each for each in sample.observations if each.before.score is not None and not each.before.failed]
     units = {each.unit for each in passed}
     # Cases may share a unit, but one case has each trial only once.
     are_several = len(units) > 1 or any(count > 1 for count in Counter(each.trial for each in passed).values())
-    now = [each.after for each in sample.observations if each.unit in units and is_judged(each.after)]
+    now = [each.after for each in sample.observations if is_judged(each.after)]
     return are_several and bool(now) and all(mark.failed for mark in now)
 
 

@@ -91,7 +91,7 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         if change.doubt == "worse trials":
             return f"{fell}, and some cases fail more of their trials than chance explains"
         if change.doubt == "collapse":
-            return f"{fell}, and no case that passed it before does now"
+            return f"{fell}, and no case passes it now"
         if change.doubt == "new zeros":
             return f"{fell}, with some now at 0, which is too one-sided to pass, though {units} do not prove it"
         return f"{fell}, and {units} {'is' if change.units == 1 else 'are'} too few to rule out chance"
