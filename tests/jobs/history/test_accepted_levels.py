@@ -2,6 +2,7 @@
 
 import pytest
 
+import evenhand
 from evenhand.jobs.history import job
 from tests.jobs.history.test_evidence import history, score, with_ids
 from tests.jobs.history.test_history import rows
@@ -38,3 +39,41 @@ def test_one_good_run_after_an_acceptance_does_not_undo_it():
     assert "held to about 0.30" in history(accept=True).conclusion
     days(0.3, 0.7, 0.3)
     assert history()
+
+
+def topics(times=1, **rates):
+    for _ in range(times):
+        day = [row for topic, rate in rates.items() for row in rows(rate, 40, topic=topic)]
+        evenhand.score_file(with_ids(day), "exact_match", name="prod", by="topic")
+
+
+def states():
+    return {each["value"]: each["state"] for each in history().to_dict()["series"]}
+
+
+def test_a_slice_that_did_not_fall_with_the_whole_keeps_its_history():
+    topics(10, cards=0.9, trivia=0.9, travel=0.9)
+    topics(2, cards=0.85, trivia=0.9, travel=0.3)
+    assert "exact_match" in history(accept=True).accepted and history()
+    topics(2, cards=0.6, trivia=0.9, travel=0.3)
+    assert states()["cards"] == "fell"
+
+
+def test_after_a_broad_fall_is_accepted_no_slice_alarms_though_one_had_a_lucky_day():
+    topics(10, cards=0.9, trivia=0.9, travel=0.9, loans=0.9)
+    topics(cards=0.825, trivia=0.65, travel=0.65, loans=0.65)
+    assert "exact_match" in history(accept=True).accepted
+    topics(6, cards=0.675, trivia=0.675, travel=0.675, loans=0.675)
+    assert history()
+
+
+def test_an_accepted_slice_says_so_and_never_that_none_was_found(cli):
+    def row_of_travel():
+        return next(line for line in cli("history", "prod").out.splitlines() if line.startswith("travel"))
+
+    topics(4, cards=0.9, travel=0.9)
+    topics(2, cards=0.9, travel=0.2)
+    history(accept=True)
+    assert states() == {None: "accepted", "travel": "accepted", "cards": "steady"} and "accepted" in row_of_travel()
+    topics(cards=0.9, travel=0.2)
+    assert states()["travel"] == "steady" and "accepted earlier" in row_of_travel()

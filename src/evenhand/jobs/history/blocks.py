@@ -91,8 +91,10 @@ def _state(series: FollowedSeries) -> str:
         last = series.last_run_after(fall)
         mark = next((mark for place, mark in series.changes.items() if place > last), None)
         return f"{state} before the {mark.kind}" if mark else state
-    if series.state == "steady" and any(fall.ended is not None for fall in series.falls):
+    if series.state == "steady" and any(fall.start >= max(series.accepted, default=0) for fall in series.falls):
         return "fell, and is back"
+    if series.state == "steady" and series.accepted:
+        return "accepted earlier"
     if series.state in ("steady", "changed"):
         marks = [
             mark for place, mark in series.changes.items() if min(series.readings) < place <= series.stretches[-1][0]

@@ -224,6 +224,7 @@ class History(Evaluation):
         unseen = {} if rows else dict(_unseen_changes(runs))
         doubted = {*_keys_in_doubt(filters), *(each.key for each in series if each.key.metric in unseen)}
         series = [replace(s, state="in doubt") if s.state == "steady" and s.key in doubted else s for s in series]
+        series = [replace(s, state="accepted") if s.state == "steady" and s.is_just_accepted else s for s in series]
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
         falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
         needs_choice = not rows and (unseen or any(map(_turns_on_old_rows, filters)))

@@ -9,7 +9,7 @@ from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_falls
-from evenhand.jobs.history.acceptance import accepted_level, end_digest
+from evenhand.jobs.history.acceptance import accepted_at, accepted_level, held_its_level
 from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_only_new
@@ -30,7 +30,7 @@ SeriesState = Literal[
 ]
 """How a series stands after the newest run.
 
-It has a fall that stands; or the run was compared with earlier ones, is the first at an accepted level, is its first,
+It has a fall that stands; or the run was compared with earlier ones, was the newest at an acceptance, is its first,
 is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
 with another filter have it; or it is absent, and its model never had more than a few rows. A `History` says
 "in doubt" in place of "steady" where one of its doubts is about the series.
@@ -50,6 +50,7 @@ class FollowedSeries:
         marks: The marks that it has, by the run that follows each.
         turns: The marks that are only between filters that take turns.
         accepted: The runs at which a level that the user accepted begins.
+        is_just_accepted: Whether its level was accepted, and no run has come since.
         falls: Its falls, in order.
         stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
         counted: The runs that are evidence. The others had too few rows that were not scored before.
@@ -64,6 +65,7 @@ class FollowedSeries:
     marks: dict[int, HistoryMark]
     turns: frozenset[int] = frozenset()
     accepted: list[int]
+    is_just_accepted: bool = False
     falls: list[Fall] = field(default_factory=list)
     stretches: list[list[int]] = field(default_factory=list)
     counted: frozenset[int] = frozenset()
@@ -206,11 +208,12 @@ def _follow(
 ) -> FollowedSeries:
     readings = _without_gaps(with_gaps)
     measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
-    accepted = [
+    with_whole = [
         place
         for place, run in enumerate(runs)
         if run.work.accepted and run.work.accepted & {key.digest(place), key.whole.digest(place)}
     ]
+    accepted = _that_apply(key, with_whole, runs, measured)
 
     def level_began(place: int, setup: HistorySetup) -> int | None:
         """Return the last acceptance that holds for a run: of its setup's level, or that the metric was gone."""
@@ -236,6 +239,7 @@ def _follow(
         marks={place: each.mark for place, each in measured.items() if each.mark},
         turns=frozenset(_turns(measured)),
         accepted=sorted({*accepted, *passed} - {places[0] for places in passed.values()}),
+        is_just_accepted=any(_accepted_at(runs, key, began) == len(runs) - 1 for began in accepted),
         stretches=stretches,
         counted=frozenset(evidence),
         tests=tests,
@@ -251,7 +255,7 @@ def _follow(
         is_accepted = level_began(newest, measured[newest].setup) is not None
         state = _state_of_newest(stretches[-1], readings, is_accepted=is_accepted)
     else:
-        state = _state_without_figure(key, runs, accepted)
+        state = _state_without_figure(key, runs, with_whole)
     series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
     if state not in ("fell", "retired"):
         # Only a later acceptance closes a stretch. A change of judge or metric leaves its doubts open.
@@ -260,6 +264,27 @@ def _follow(
         doubt = _first_doubt(series, unaccepted, runs, rule) or _hidden_by_unscored(series, runs, setups, rule)
         series = replace(series, doubt=doubt)
     return series
+
+
+def _accepted_at(runs: Sequence[RunReadings], key: SeriesKey, began: int) -> int | None:
+    return accepted_at(runs, key if key.digest(began) in runs[began].work.accepted else key.whole, began)
+
+
+def _that_apply(
+    key: SeriesKey, accepted: Sequence[int], runs: Sequence[RunReadings], measured: Mapping[int, Measuring]
+) -> list[int]:
+    """Return a series' own acceptances, and those of its whole where it had gone down too by the time of each."""
+    kept: list[int] = []
+    for began in accepted:
+        end = accepted_at(runs, key.whole, began)
+        if key.digest(began) not in runs[began].work.accepted and began in measured and end is not None:
+            alike = [place for place, each in measured.items() if each.setup is measured[began].setup]
+            first = max((place for place in kept if place in alike), default=0)
+            earlier = [place for place in alike if first <= place < began]
+            if held_its_level(key, runs, earlier, [place for place in alike if began <= place <= end]):
+                continue
+        kept.append(began)
+    return kept
 
 
 def _keep_accepted_levels(
@@ -278,8 +303,7 @@ def _keep_accepted_levels(
             continue
         # A slice that was accepted with its whole metric goes where that does.
         is_own = key.digest(began) in runs[began].work.accepted
-        digest = end_digest(runs[began], (key if is_own else key.whole).digest(began))
-        end = next((place for place, run in enumerate(runs) if digest in run.work.accepted), None)
+        end = _accepted_at(runs, key, began)
         figures = readings if is_own else {place: runs[place].readings.get(key.whole) for place in readings}
         counted = {place: each for place, each in figures.items() if each and each.counted != "none"}
         if level := accepted_level(counted, grouped.get(old, ()), places, end):
