@@ -26,7 +26,7 @@ from evenhand.data.chats.parts import ChatMessage
 from evenhand.data.values import reply_steps
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
-from evenhand.jobs.targets.attempts import with_seen
+from evenhand.jobs.targets.attempts import as_unread, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.prompts import SCRIPT
@@ -273,7 +273,7 @@ def _with_text(reply: Output) -> Output:
         printed = _calls_printed_in(text, reply)
         return with_seen(replace(reply, value=text), [], [*printed, *_calls_only_in_reply(reply, printed)])
     except InputError as error:
-        return replace(reply, unscored=str(error), own_doing="an unreadable reply")
+        return as_unread(replace(reply, unscored=str(error), own_doing="an unreadable reply"))
 
 
 def _calls_printed_in(text: str, reply: Output) -> list[Any]:

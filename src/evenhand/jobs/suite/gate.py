@@ -225,7 +225,7 @@ def _with_prohibitions(
 
     `before` has the offences of each case in the baseline, or with the first target, if there is one.
     """
-    new, leaks, excused, unknown = [], [], [], dict[str, None]()
+    new, leaks, excused, unknown = [], [], [], []
     for case, prohibition in checks:
         key = str(case.id), prohibition.name
         offences = prohibition.offences(case)
@@ -234,7 +234,7 @@ def _with_prohibitions(
         elif offences and has_hidden_credential(list(all_sent(case))):
             leaks.append(key)  # What matched before may have been only a placeholder.
         elif prohibition.is_in_doubt(case):
-            unknown[str(case.id)] = None
+            unknown.append(key)
         elif offences:
             excused.append(key)
     as_before = dict(gate.broken_as_before)  # Those of an earlier target.
@@ -251,9 +251,12 @@ def _with_prohibitions(
     gate = replace(
         gate, broken_as_before=as_before, shortfalls=[*shortfalls, *gate.shortfalls], missed=(*missed, *gate.missed)
     )
-    if unknown and not gate.shortfalls:
-        where = f"{counted(len(unknown), 'case')} whose calls are not all known: {listed(unknown)}"
-        gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: a forbidden call is not ruled out in {where}."])
+    if gate.shortfalls:
+        return gate
+    whose = {"call": "calls are not all known", "text": "reply could not be read"}
+    for kind, ids in sorted(_by_kind(unknown).items()):
+        where = f"{counted(len(ids), 'case')} whose {whose[kind]}: {listed(ids)}"
+        gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: a forbidden {kind} is not ruled out in {where}."])
     return gate
 
 

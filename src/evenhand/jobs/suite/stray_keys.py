@@ -18,6 +18,7 @@ from evenhand.judging.metrics.sent import (
     CALLS_IN_DOUBT,
     EARLIER_VERDICTS,
     NOT_SENT,
+    OUTPUT_UNREAD,
     QUESTION_IN_DOUBT,
 )
 
@@ -50,6 +51,7 @@ _FILLED_IN = (
     ALSO_SAID,
     ALSO_DONE,
     NOT_SENT,
+    OUTPUT_UNREAD,
     CALLS_IN_DOUBT,
     QUESTION_IN_DOUBT,
     EARLIER_VERDICTS,

@@ -9,7 +9,15 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.jobs.targets.base import Output
-from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, BEFORE_BREAK, all_sent, further_steps, steps_of
+from evenhand.judging.metrics.sent import (
+    ALSO_DONE,
+    ALSO_SAID,
+    BEFORE_BREAK,
+    OUTPUT_UNREAD,
+    all_sent,
+    further_steps,
+    steps_of,
+)
 
 
 def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()) -> Output:
@@ -17,6 +25,11 @@ def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()
     seen = {ALSO_SAID: [text for text in said if text], ALSO_DONE: list(done)}
     columns = {name: [*output.columns.get(name, ()), *more] for name, more in seen.items() if more}
     return replace(output, columns={**output.columns, **columns}) if columns else output
+
+
+def as_unread(output: Output) -> Output:
+    """Return an output with the mark that its reply came, and that nobody knows what it said."""
+    return replace(output, columns={**output.columns, OUTPUT_UNREAD: True})
 
 
 def after_lost(output: Output, lost: Output) -> Output:

@@ -39,6 +39,7 @@ from evenhand.judging.metrics.sent import (
     ALSO_DONE,
     CALLS_IN_DOUBT,
     EARLIER_VERDICTS,
+    OUTPUT_UNREAD,
     QUESTION_IN_DOUBT,
     all_sent,
     further_steps,
@@ -212,6 +213,10 @@ class TextProhibition(Prohibition):
             return set()
         # A record hides a leaked key, so it may no longer show which item was found.
         return self.offences(case) or self._digests(() if case.failure else self.wanted(case) or ())
+
+    def is_in_doubt(self, case: Case) -> bool:
+        """Return whether a reply came that could not be read. A crash or an outage is no reply."""
+        return self.applies_to(case) and (OUTPUT_UNREAD in case.metadata or self.name in (case.metric_faults or {}))
 
     def _digests(self, items: Iterable[str]) -> set[str]:
         """A baseline is committed, so it must not spell out what may not be said."""

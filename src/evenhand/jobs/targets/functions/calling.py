@@ -59,6 +59,8 @@ class Failed:
     """The steps that it had yielded by then."""
     said: str = ""
     """The text that it had yielded by then."""
+    is_unread: bool = False
+    """Whether it did return, with something that cannot be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +200,7 @@ class FunctionCall:
             return Returned(hidden, self._seconds, marker.images, () if hidden is data else secrets_behind(hidden))
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else explained(error)
-            return Failed(f"What it returned cannot be judged: {cause}", self._seconds)
+            return Failed(f"What it returned cannot be judged: {cause}", self._seconds, is_unread=True)
 
     async def _value(self) -> Any:
         value = await self._called_in_thread()

@@ -16,7 +16,7 @@ from evenhand.core.secrets import add_secrets, reveal
 from evenhand.core.text import listed
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.jobs.targets.attempts import last_of, with_seen
+from evenhand.jobs.targets.attempts import as_unread, last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import (
     CallArguments,
@@ -100,6 +100,8 @@ class FunctionTarget(Target):
             output = replace(output, unscored=result.cause, is_outage=True, waited=seconds)
         else:
             output = replace(output, latency=seconds, failure=result.cause if isinstance(result, Failed) else None)
+        if isinstance(result, Failed) and result.is_unread:
+            output = as_unread(output)
         if isinstance(result, Failed | Outage):
             return with_seen(replace(output, trajectory=own_steps(result.trajectory, session)), [result.said])
         add_secrets(result.secrets)
@@ -107,7 +109,7 @@ class FunctionTarget(Target):
         try:
             return with_fields(output, fields_in(result.value) or {"output": result.value}, session)
         except InputError as error:
-            return replace(output, failure=f"What it returned cannot be judged: {error}")
+            return as_unread(replace(output, failure=f"What it returned cannot be judged: {error}"))
 
 
 class ObjectTarget(FunctionTarget):

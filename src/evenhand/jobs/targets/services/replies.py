@@ -42,6 +42,10 @@ from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID
 _END_MARK = {"event": UNNAMED, "data": END_OF_STREAM}
 
 
+class OtherFieldNotFound(InputError):
+    """A reply's output was found, and its context, trajectory or cost was not."""
+
+
 def finds_messages(path: str) -> bool:
     """Return whether the path of an output says that it finds messages, which are a trajectory too."""
     return path.strip().endswith("messages")
@@ -123,7 +127,7 @@ class ReplyReader:
         if source == "trajectory" and body.events is None:
             fields[WHOLE_REPLY] = documents[0]
         if "cost" in self._paths and "cost" in fields and not is_cost(fields["cost"]):
-            raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
+            raise OtherFieldNotFound(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(with_parts_joined(fields))
         return hidden
 
@@ -251,7 +255,7 @@ class ReplyReader:
             raise InputError(f"The reply is not JSON: {self._excerpt(body.text, 200)!r}")
         check_reports_no_error(data, self._searches.get("output"))
         fields = {} if "output" in self._paths else self._without_path(data)
-        for name in self._paths:
+        for name in sorted(self._paths, key=lambda name: name != "output"):
             fields[name] = self._found(name, [data])[0]
         return fields
 
@@ -330,13 +334,14 @@ class ReplyReader:
         is_streamed_answer = in_stream and name == "output"
         if not found and is_streamed_answer and has_no_text(documents, self._end):
             return [""]
+        not_found = InputError if name == "output" else OtherFieldNotFound
         if not found:
             advice = "If there may be none, end the path with || `[]`. " if name in ("context", "trajectory") else ""
-            raise (NoTextFound if is_streamed_answer else InputError)(
+            raise (NoTextFound if is_streamed_answer else not_found)(
                 f"The path of `{name}`, {self._paths[name]!r}, finds nothing. {advice}{self._contents(documents)}"
             )
         if is_hollow(found) and (key := absent_key(self._paths[name], documents)):
-            raise InputError(
+            raise not_found(
                 f"The path of `{name}`, {self._paths[name]!r}, finds nothing, as there is no {key!r} where it looks. "
                 f"If that may be absent, end the path with || `[]`. {self._contents(documents)}"
             )

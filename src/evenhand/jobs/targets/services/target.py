@@ -20,7 +20,7 @@ from evenhand.core.secrets import reveal
 from evenhand.core.text import as_json, fingerprint, shorten, well_formed
 from evenhand.data.cases.loader import Cases
 from evenhand.data.images.marking import ImageMarker
-from evenhand.jobs.targets.attempts import last_of, with_seen
+from evenhand.jobs.targets.attempts import as_unread, last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
@@ -28,7 +28,7 @@ from evenhand.jobs.targets.returned import with_fields
 from evenhand.jobs.targets.services.blanks import NoTextFound
 from evenhand.jobs.targets.services.bodies import ReplyBody
 from evenhand.jobs.targets.services.description import HttpTarget, HttpTargetError
-from evenhand.jobs.targets.services.replies import ReplyReader, finds_messages
+from evenhand.jobs.targets.services.replies import OtherFieldNotFound, ReplyReader, finds_messages
 from evenhand.jobs.targets.services.reply_checks import FailedReply
 from evenhand.jobs.targets.services.templates import RequestTemplate, ServiceRequest
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
@@ -188,6 +188,8 @@ class ServiceTarget(Target):
             return replace(output, failure=self._cleaned(str(error)), latency=body.seconds)
         except InputError as error:
             cause = self._template.variables.hidden_in_message(str(error))
+            if not isinstance(error, OtherFieldNotFound):
+                output = as_unread(output)
             if isinstance(error, NoTextFound):
                 return replace(output, unscored=cause, own_doing="no text", latency=body.seconds)
             return replace(output, unscored=cause, own_doing="an unreadable reply")
