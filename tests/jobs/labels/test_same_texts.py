@@ -21,6 +21,8 @@ DIFFERENT = [
     *(("-54", "54"), ("-54", "-5.4"), ("It is -54", "It is 54"), ("x < 5", "x > 5"), ("Polish", "polish")),
     *(("1 2", "12"), ("1,000", "1"), ("5%", "5"), ("$5", "€5"), ("✅", "❌"), ("x ≤ 5", "x ≥ 5"), ("Sure?", "Sure!")),
     *(("12345678901234567891", "12345678901234567892"), ("1/12/2027", "11/2/2027"), ("2/7/2027", "7/2/2027")),
+    *(("2024-01-05", "1/6/2024"), ("March 5, 2024", "5-Mar-25"), ("1924-01-05", "1/5/2024"), ("1.2.10", "2.1.10")),
+    *(("3:30 pm", "3:30 AM"), ("3:30 pm", "3:30"), ("2024-01-05 9:00", "1/5/2024"), ("2024-01-05", "2024-05-01")),
     ("go ? " + LONG[:32_762], "go on → " + LONG),
     *(("1:23", "12:3"), (LONG + "yes", LONG + "no"), (LONG[:20_000], LONG), (LONG[:35_000], LONG)),
 ]
@@ -28,6 +30,9 @@ RESAVED = [
     *(("a\nb ", "a\r\n  b"), ("- item", "'- item"), ("-3.50", "-3,5"), ("007", "7"), ("1,000", "1000")),
     *(("3.142", "3,142"), ("5%", "5.00%"), ("true", "TRUE"), ("12345678901234567891", "12345678901234500000")),
     *(("2027-07-23", "7/23/2027"), ("2027-07-02", "2-Jul-2027"), ("09:30", "9:30:00"), ("a → b £1", "a ? b £1")),
+    *(("2024-01-05", "1/5/2024"), ("2024-01-05", "05.01.2024"), ("March 5, 2024", "5-Mar-24"), ("Jan 5", "5-Jan")),
+    *(("3:30 pm", "3:30 PM"), ("3 pm", "15:00"), ("12:05 am", "0:05"), ("2024-01-05T15:30", "1/5/24 3:30 PM")),
+    *(("2/7/2027", "2/7/27"), ("2/7/2027", "07.02.2027"), ("2/7/2027", "2027-02-07")),
     *(("e\u0301", "é"), ("a\0b", "ab"), (LONG, LONG[:32_767]), ("😀" + LONG, "😀" + LONG[:32_765])),
 ]
 
@@ -69,6 +74,31 @@ def test_what_a_spreadsheet_does_is_no_change(drawn, saved):
     write_rows("bo.jsonl", labelled(cases(saved)))
     assert score_file(cases(drawn), lambda output: 1, labels=["ann.jsonl", "bo.jsonl"]).corrected
     assert audit_judges(["ann.jsonl", "bo.jsonl"]).case_count == 4
+
+
+def save_with_and_without_zeros(drawn, saved):
+    """Two raters differ on the first 3 of 25 cases, whose outputs the second rater's spreadsheet has changed."""
+    rows = labelled({"id": f"{n:03}", "input": f"Q{n}", "output": drawn if n < 3 else "Text"} for n in range(25))
+    write_rows("ann.csv", rows)
+    changed = [row | {"output": saved, "label": "yes" if row["label"] == "no" else "no"} for row in rows[:3]]
+    write_rows("bo.csv", [row | {"id": int(row["id"])} for row in changed + rows[3:]])
+
+
+@pytest.mark.parametrize("files", [["ann.csv", "bo.csv"], ["bo.csv", "ann.csv"]])
+def test_a_save_that_respells_ids_and_texts_never_parts_a_case(files):
+    save_with_and_without_zeros("2024-01-05", "1/5/2024")
+    audit = audit_judges(files)
+    assert (audit.case_count, audit.raters.shared) == (25, 25)
+    save_with_and_without_zeros("1/2", "2-Jan")
+    for read in (read_ratings, audit_judges):
+        with pytest.raises(InputError, match=r"bo\.csv.*'0' seems to be '000'.*row 2 of ann\.csv has another output"):
+            read(files)
+
+
+def test_ids_that_share_only_their_numbers_are_other_cases():
+    write_rows("ann.csv", labelled({"id": f"{n:03}", "output": f"A{n}"} for n in range(4)))
+    write_rows("bo.csv", labelled({"id": n, "output": f"B{n}"} for n in range(4)))
+    assert audit_judges(["ann.csv", "bo.csv"], metric=lambda output: 1).case_count == 8
 
 
 def test_questions_that_differ_in_a_sign_are_different():

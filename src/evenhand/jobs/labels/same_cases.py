@@ -99,22 +99,45 @@ def same_cases(rows: Sequence[RaterRow], *, join_drawn_pairs: bool) -> list[list
 
 
 def with_zeros_restored(rows: Sequence[RaterRow]) -> Iterable[RaterRow]:
-    """Give back its id to each row in which a spreadsheet has turned 007 into 7, unless one rater has both."""
+    """Give back its id to each row in which a spreadsheet has turned 007 into 7, unless one rater has both.
+
+    Raises:
+        InputError: If some such ids of two raters have the same texts, and another has not.
+    """
     by_number: defaultdict[str, dict[str, RaterRow]] = defaultdict(dict)
     for row in rows:
         if row.id and re.fullmatch(r"0\d+", row.id):
             by_number[row.id.lstrip("0") or "0"].setdefault(row.id, row)
     by_part_and_id = {(row.part, row.id): row for row in rows} if by_number else {}
 
-    def is_respelt(row: RaterRow, original: RaterRow) -> bool:
+    def may_be_respelt(row: RaterRow, original: RaterRow) -> bool:
         namesake = by_part_and_id.get((original.part, row.id))
-        if (row.part, original.id) in by_part_and_id or (namesake and _alike(row.shown, namesake.shown, exactly=False)):
-            return False
-        return _alike(row.shown, original.shown, exactly=False)
+        is_namesake = namesake and _alike(row.shown, namesake.shown, exactly=False)
+        return not is_namesake and (row.part, original.id) not in by_part_and_id
 
+    restored, unlike = [], []
+    restored_ids: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
     for row in rows:
-        ids = [each.id for each in by_number.get(row.id or "", {}).values() if is_respelt(row, each)]
-        yield replace(row, id=ids[0]) if len(ids) == 1 else row
+        originals = [each for each in by_number.get(row.id or "", {}).values() if may_be_respelt(row, each)]
+        ids = [each.id for each in originals if _alike(row.shown, each.shown, exactly=False)]
+        restored.append(replace(row, id=ids[0]) if len(ids) == 1 else row)
+        restored_ids[row.part].update(ids)
+        if not ids:
+            unlike += [(row, each) for each in originals]
+    for row, original in unlike:
+        if any((original.part, each) in by_part_and_id for each in restored_ids[row.part]):
+            raise row.row.error(_about_lost_zeros(row, original))
+    return restored
+
+
+def _about_lost_zeros(row: RaterRow, original: RaterRow) -> str:
+    shared = row.shown.keys() & original.shown.keys()
+    column = min(name for name in shared if not is_either_resaved(row.shown[name], original.shown[name]))
+    return (
+        f"its id {row.id!r} seems to be {original.id!r} without its zeros, as in other rows, but "
+        f"{original.named_from(row)} has another {column}. A spreadsheet may have changed both. Copy the labels into "
+        "the table as it was drawn or, if these are different cases, give each an id of its own."
+    )
 
 
 def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:

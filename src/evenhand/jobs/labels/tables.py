@@ -11,7 +11,7 @@ from evenhand.data.cases.escapes import with_escaped_column
 from evenhand.data.files import write_rows
 from evenhand.data.files.cells import cell_text
 from evenhand.data.files.writing import holds_objects, looks_like_formula
-from evenhand.jobs.labels.quantities import is_respelt_number, value_spelt_by
+from evenhand.jobs.labels.quantities import is_respelt_date, is_respelt_number, value_spelt_by
 from evenhand.jobs.labels.sampling import Cells, with_same_columns
 
 LONGEST_CELL = 32_767
@@ -85,7 +85,9 @@ def is_same_text(original: object, saved: object) -> bool:
     if _text(original) == _text(saved):
         return True
     before, after = _tidied(original), _tidied(saved)
-    if (value_spelt_by(before) or before) == (value_spelt_by(after) or after) or is_respelt_number(before, after):
+    if (value_spelt_by(before) or before) == (value_spelt_by(after) or after):
+        return True
+    if is_respelt_number(before, after) or is_respelt_date(before, after):
         return True
     is_cut = may_be_cut(_text(saved))
     return (is_cut and before.startswith(after)) or _has_lost_symbols(before, after, is_cut=is_cut)
