@@ -28,7 +28,7 @@ def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatc
         recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
     found = {}
     for subset, rows in recorded.items():
-        table = CasesToAudit(data.path(f"{name}/cases.jsonl"), also=["label"], where={"subset": subset})
+        table = CasesToAudit(data.path(f"{name}/cases.jsonl"), (), ["label"], where={"subset": subset})
         cases = read_labelled(table, True)
         for each in read_verdicts(open_verdicts(save("verdicts.jsonl", rows)), cases, {}, None, 0.5):
             found[subset, each.judge] = 100 * measure(each, cases, 0.5).accuracy.estimate
