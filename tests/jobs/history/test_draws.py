@@ -61,6 +61,16 @@ def test_a_logs_old_rows_that_were_never_drawn_do_not_dilute_a_fall():
     assert history().drift and history().runs[-1].metrics["exact_match"].mean == 0
 
 
+@pytest.mark.parametrize("counted", [None, "new"])
+def test_a_sample_of_a_log_whose_questions_recur_never_hides_a_fall(counted):
+    log = []
+    for day, output in enumerate("aaaaaab"):
+        log += [{"id": f"{day}-{n}", "input": f"Q{n}", "expected": "a", "output": output} for n in range(60)]
+        score(log, sample=30)
+    newest = history(rows=counted).to_dict()["runs"][-1]["metrics"]["exact_match"]
+    assert newest["counted"] == "none" and not history(rows=counted)
+
+
 @pytest.mark.parametrize("ids", ["id", "ticket"])
 def test_an_earlier_runs_sample_is_taken_from_a_file_without_its_outputs(ids):
     log = traffic(1, ids)

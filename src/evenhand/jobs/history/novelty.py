@@ -64,6 +64,8 @@ class GivenRows:
     """Each row's input and output."""
     scores: Digests
     unscored: Digests
+    repeats: Digests
+    """Whether an earlier row has each row's input, model and trial."""
     drawn_from: tuple[str, ...] = ()
     """The stored hash of all the rows that each of its jobs drew from, if they all drew a sample."""
     started: float = 0
@@ -78,7 +80,7 @@ class GivenRows:
             copies[digest] += 1
             return hash((digest, copies[digest]))
 
-        found = defaultdict(list)
+        found, asked = defaultdict(list), set[int]()
         for item, fields in items:
             metric, score, error, has_own_id, id, model, trial, input, output, trajectory, metadata, *others = fields
             # A row's place changes from file to file, so it is no part of the row.
@@ -88,7 +90,10 @@ class GivenRows:
             row = numbered(name, exchange, columns, str(others))
             key = numbered("id", name, str(input)) if has_own_id else numbered(name, exchange, str(others))
             question = hash((name, str(input))) if has_own_id or input else 0
-            found[metric].append((item, row, bool(has_own_id), key, question, exchange, hash(score), bool(error)))
+            asking = hash((metric, model, trial, str(input)))
+            flags = bool(error), bool(input) and asking in asked
+            asked.add(asking)
+            found[metric].append((item, row, bool(has_own_id), key, question, exchange, hash(score), *flags))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
     @property
@@ -133,8 +138,14 @@ class GivenRows:
         return dict(zip(self.keys.tolist(), rows, strict=True))
 
     def new_since(self, known: Mapping[int, _KnownRow]) -> Digests:
-        """Return the items whose key is not known."""
-        return self.items[[key not in known for key in self.keys.tolist()]]
+        """Return the items whose key is not known, or none if some of those may be old.
+
+        In a sample of a log, a question that recurs brings its old rows that were never drawn, and they look new.
+        """
+        is_new = np.array([key not in known for key in self.keys.tolist()], dtype=bool)
+        if self.drawn_from and min(np.sum(~is_new), self.repeats[is_new].sum()) >= self.enough:
+            return self.items[:0]
+        return self.items[is_new]
 
     def changed_since(self, known: Mapping[int, _KnownRow]) -> list[tuple[_KnownRow, _KnownRow]]:
         """Return each known row that has changed, as it was and as it is."""
