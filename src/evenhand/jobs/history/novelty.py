@@ -145,7 +145,7 @@ class GivenRows:
         is_new = np.array([key not in known for key in self.keys.tolist()], dtype=bool)
         if self.drawn_from and min(np.sum(~is_new), self.repeats[is_new].sum()) >= self.enough:
             return self.items[:0]
-        return self.items[is_new]
+        return self.items[np.flatnonzero(is_new)]
 
     def changed_since(self, known: Mapping[int, _KnownRow]) -> list[tuple[_KnownRow, _KnownRow]]:
         """Return each known row that has changed, as it was and as it is."""
