@@ -36,3 +36,8 @@ def test_filters_that_take_turns_have_not_changed(good_days, rate, take_turns, c
     assert not history() and "fell from 0.89" in history().conclusion
     shown = " ".join(cli("history", "prod").out.split())
     assert ("the filter changed" in shown) != take_turns
+
+
+def test_a_newest_run_nearer_to_the_falls_figure_is_the_level_that_is_accepted():
+    days(*[0.88] * 10, 0.55, 0.74)
+    assert "held to about 0.74" in history(accept=True).conclusion

@@ -87,7 +87,7 @@ def accepted_level(
     if not apart:
         return None
     first = seen[seen.index(apart[-1]) + 1]
-    fallen, old = fmean(means[place] for place in apart), [means[place] for place in earlier if place in means]
+    fallen, old = fmean(means[place] for place in seen), [means[place] for place in earlier if place in means]
     return first, bool(old) and fallen < (fallen + median(old)) / 2 < means[seen[-1]]
 
 
