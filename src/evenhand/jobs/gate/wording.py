@@ -178,7 +178,7 @@ def _table(caption: str, changes: Sequence[Change]) -> Table:
             f"{change.cases:,}",
             f"{format_figure(change.before)} → {format_figure(change.after)}",
             change_with_interval(change),
-            _p_value(change.p_value),
+            _p_value(change.p_value if change.cases else None),
             change.finding_in_words,
         ]
         for change in changes
