@@ -45,13 +45,15 @@ def held_its_level(key: SeriesKey, runs: Sequence[RunReadings], earlier: Sequenc
     return proportion(round(own.mean * units), units).low > own.mean + own.fall - whole.fall
 
 
-class _Step(NamedTuple):
+class _SliceStep(NamedTuple):
     fall: float
     mean: float
     units: float
 
 
-def _step(key: SeriesKey, runs: Sequence[RunReadings], earlier: Sequence[int], since: Sequence[int]) -> _Step | None:
+def _step(
+    key: SeriesKey, runs: Sequence[RunReadings], earlier: Sequence[int], since: Sequence[int]
+) -> _SliceStep | None:
     """Return how far some runs' pooled mean is under the median of the earlier ones."""
 
     def counted(places: Sequence[int]) -> list[MeanReading]:
@@ -63,7 +65,7 @@ def _step(key: SeriesKey, runs: Sequence[RunReadings], earlier: Sequence[int], s
         return None
     units = [each.precision.units for each in after]
     mean = fmean([each.mean.estimate for each in after], units)
-    return _Step(median(each.mean.estimate for each in before) - mean, mean, sum(units))
+    return _SliceStep(median(each.mean.estimate for each in before) - mean, mean, sum(units))
 
 
 def accepted_level(
