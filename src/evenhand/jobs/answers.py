@@ -46,6 +46,7 @@ class ModelAnswers:
         unusable: The fault of each row that `skip_invalid` let through, but which names no prompt or no model.
         alone: For each prompt that only one model answered, that answer by its model.
         intended: If only some rows were read, the models that the user meant, in the whole source's order.
+        skipped: The blank answers that `blanks="skip"` left out.
     """
 
     name: str
@@ -56,6 +57,7 @@ class ModelAnswers:
     unusable: tuple[str, ...] = ()
     alone: Sequence[Mapping[str, Case]] = ()
     intended: Sequence[str] = ()
+    skipped: Sequence[Case] = ()
 
     @property
     def prompts(self) -> list[Mapping[str, Case]]:
@@ -66,6 +68,15 @@ class ModelAnswers:
     def pair_count(self) -> int:
         """How many pairs there are in all."""
         return sum(comb(len(cases), 2) for cases in self.by_prompt.values())
+
+    def skipped_with_prompt(self, model: str) -> Iterator[Case]:
+        """Yield a model's skipped answers to the prompts that are gone, as no other model answered them either."""
+        unanswered = Counter(next(iter(each.values())).prompt_and_trial for each in self.prompts if model not in each)
+        for case in self.skipped:
+            if case.model == model:
+                unanswered[case.prompt_and_trial] -= 1
+                if unanswered[case.prompt_and_trial] < 0:
+                    yield case
 
     def baseline_first(self, chosen: Sequence[str]) -> list[str]:
         """Return the models of a comparison in the order of `chosen`, or else of the source.
@@ -154,6 +165,7 @@ def read_answers(
         unusable=tuple(grouped.unusable),
         alone=[by_model for by_model in by_prompt.values() if len(by_model) == 1],
         intended=() if models else cases.models_before_selection(),
+        skipped=cases.skipped_cases,
     )
     check_field(answers.models, cases.name, job)
     if not answers.by_prompt:

@@ -15,16 +15,21 @@ def days(*rates, cases=100):
         score(with_ids(rows(rate, cases)))
 
 
-@pytest.mark.parametrize("has_end", [True, False])
 @pytest.mark.parametrize(("since", "level", "later"), [((0.3, 0.92), 0.92, 0.6), ((0, 0, 0.4), 0.4, 0.15)])
-def test_later_runs_are_held_to_the_newest_level(monkeypatch, has_end, since, level, later):
-    if not has_end:  # As older records have it.
-        monkeypatch.setattr(job, "end_digest", lambda run, digest: "", raising=False)
+def test_later_runs_are_held_to_the_newest_level(since, level, later):
     days(*[0.92] * 5, *since)
     accepted = history(accept=True)
     assert accepted and f"held to about {level:.2f}" in accepted.conclusion
     days(later, later)
     assert not history() and f"from {level:.2f} to {later:.2f}" in history().conclusion
+
+
+def test_an_acceptance_that_was_stored_with_no_end_is_of_all_the_runs_since_the_fall(monkeypatch):
+    monkeypatch.setattr(job, "end_digest", lambda run, digest: "")
+    days(*[0.92] * 5, 0.6, 0.6)
+    assert "held to about 0.60" in history(accept=True).conclusion
+    days(0.2, 0.2)
+    assert "from 0.60 to 0.20" in history().conclusion
 
 
 def test_a_doubted_run_does_not_join_the_level():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from evenhand import compare_targets
 from tests.jobs.history.test_evidence import figures, history, score, with_ids
 from tests.jobs.history.test_history import rows
 
@@ -103,3 +104,21 @@ def test_a_slice_of_a_growing_log_is_followed_by_its_new_blanks():
         log += with_ids(parts("topic", blank))
         score(log, blanks="skip", by="topic")
     assert f"{SHARE} where topic is rare fell from 1.00 to 0.00" in history().conclusion
+
+
+@pytest.mark.parametrize(("blank_of_old", "share"), [(40, 0.6), (38, 0.62)])
+def test_a_comparison_counts_the_questions_that_no_model_answered(blank_of_old, share):
+    """A question that only the last model left blank is unscored already, so it is not counted again."""
+
+    def compare(number, **blank):
+        answers = [
+            {"input": f"{number}-{at}", "model": model, "expected": "a", "output": "a" * (at >= blank.get(model, 0))}
+            for at in range(100)
+            for model in ("old", "new")
+        ]
+        compare_targets(answers, metrics="exact_match", blanks="skip", name="prod")
+
+    for number in range(4):
+        compare(number)
+    compare(4, old=blank_of_old, new=40)
+    assert history().conclusion.startswith(f"Drift: rows with an output fell from 1.00 to {share:.2f}")

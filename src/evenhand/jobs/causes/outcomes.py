@@ -148,8 +148,7 @@ class RunOutcomes:
     @property
     def skipped_blanks(self) -> int:
         """How many blank outputs its jobs left out."""
-        skipped = (each.skipped for each in self.evaluations if isinstance(each, Scores))
-        return sum(each.count(self.target) for each in skipped if each)
+        return sum(each.skipped.count(self.target) for each in self.evaluations if each.skipped)
 
     @property
     def sliced_by(self) -> list[str]:

@@ -207,6 +207,7 @@ async def acompare_targets(
         items=item_changes(compared, rule, stopping.level),
         units=units,
         cascade=cascade,
+        skipped=runner.skipped,
         adaptive=stopping.sample if adaptive else None,
         cases=recording.items(ComparedCase),
     )

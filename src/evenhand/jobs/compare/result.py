@@ -27,6 +27,7 @@ from evenhand.jobs.compare.trials import has_uneven_trials
 from evenhand.jobs.compare.wording import TOO_FEW_TIES, decision
 from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored_field
 from evenhand.jobs.on_disk import DiskList
+from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.suite_gate import SuiteGate
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.metrics.pairwise import PURPOSE
@@ -87,6 +88,8 @@ class TargetComparison(Evaluation):
     cascade: CascadeSummary | None = None
     has_trials: bool = field(default=False, repr=False)
     """Whether the changes count trials, and not cases."""
+    skipped: SkippedBlanks | None = field(default=None, repr=False)
+    """The last target's blanks on the questions that no target answered, which are in no figure."""
     cases: Iterable[ComparedCase] = unstored_field()
     sliced_later: tuple[str, ...] = unstored_field()
     """The columns of `slices` that a report has added. They had no part in the verdict."""

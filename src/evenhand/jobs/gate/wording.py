@@ -74,7 +74,7 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
     if any(change.doubt == "few units" for change in gate.metrics):
         advice = "Rows with one input are one unit, as are a test's checks. Add cases, each with its own input."
         blocks.append(Facts([("Units", advice)]))
-    if gate.vanished and gate.verdict == "inconclusive" and is_partial:
+    if gate.vanished and gate.verdict == "inconclusive" and is_partial and not gate.is_mostly_new:
         blocks.append(Facts([("Rows", "The run had only some of its rows. Run it with no --where or --sample.")]))
     elif gate.vanished and gate.verdict == "inconclusive":
         blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))

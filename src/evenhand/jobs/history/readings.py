@@ -311,7 +311,7 @@ def _with_readings(
     gap = _too_little(readings, "{}") if readings else NO_METRIC
     read = {key.metric for key, each in readings.items() if each and not each.is_worst_case}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
-    records = (each.skipped for each in evaluations if isinstance(each, Scores))
+    records = (each.skipped for each in evaluations if isinstance(each, Scores | TargetComparison))
     known = [set(map(fold_name, each.columns)) for each in records if each]
     # A slice has no share of outputs if it is unknown which of the skipped rows are in it.
     placed = {column: name for column, name in columns.items() if all(fold_name(column) in each for each in known)}
@@ -332,8 +332,8 @@ def _with_readings(
 
 def _skipped(evaluations: Sequence[Evaluation], columns: Mapping[str, str]) -> Iterator[tuple[str, SkippedRow]]:
     for each in evaluations:
-        if isinstance(each, Scores) and (skipped := each.skipped):
-            drawn = OutputCount.of(each.metrics.values()).rows / skipped.kept  # An adaptive job scores only some.
+        if isinstance(each, Scores | TargetComparison) and (skipped := each.skipped):
+            drawn = each.adaptive.cases / each.adaptive.of if each.adaptive else 1.0
             values = {fold_name(column): own for column, own in skipped.columns.items()}
             for place, (row, model) in enumerate(zip_longest(skipped.rows, skipped.models)):
                 wholes = [SeriesKey(metric=WITH_AN_OUTPUT, model=whose) for whose in (None, model or NO_MODEL)]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_falls
-from evenhand.jobs.history.acceptance import accepted_at, accepted_level, held_its_level
+from evenhand.jobs.history.acceptance import Levels, acceptances_of
 from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_only_new
@@ -208,23 +208,9 @@ def _follow(
 ) -> FollowedSeries:
     readings = _without_gaps(with_gaps)
     measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
-    with_whole = [
-        place
-        for place, run in enumerate(runs)
-        if run.work.accepted and run.work.accepted & {key.digest(place), key.whole.digest(place)}
-    ]
-    accepted = _that_apply(key, with_whole, runs, measured)
-
-    def level_began(place: int, setup: HistorySetup) -> int | None:
-        """Return the last acceptance that holds for a run: of its setup's level, or that the metric was gone."""
-        own = (at for at in accepted if at <= place and runs[at].row_filter == setup.row_filter)
-        return max((at for at in own if at not in measured or measured[at].setup is setup), default=None)
-
-    grouped = defaultdict[tuple[HistorySetup, int | None], list[int]](list)
-    for place in readings:
-        setup = measured[place].setup
-        grouped[setup, level_began(place, setup)].append(place)
-    passed = _keep_accepted_levels(key, readings, runs, grouped)
+    levels = Levels.of(key, runs, measured)
+    accepted = levels.acceptances
+    grouped, passed = levels.sort(readings)
     stretches = sorted([*grouped.values(), *passed.values()], key=max)
     evidence = {place for place, reading in readings.items() if reading.counted != "none"}
     for places in stretches:  # A level begins with its first run, whatever rows that has, or with the one in its place.
@@ -239,7 +225,7 @@ def _follow(
         marks={place: each.mark for place, each in measured.items() if each.mark},
         turns=frozenset(_turns(measured)),
         accepted=sorted({*accepted, *passed} - {places[0] for places in passed.values()}),
-        is_just_accepted=any(_accepted_at(runs, key, began) == len(runs) - 1 for began in accepted),
+        is_just_accepted=levels.is_just_accepted,
         stretches=stretches,
         counted=frozenset(evidence),
         tests=tests,
@@ -252,66 +238,17 @@ def _follow(
     if any(fall.ended is None for fall in falls):
         state = "fell"
     elif newest in readings:
-        is_accepted = level_began(newest, measured[newest].setup) is not None
+        is_accepted = levels.began(newest, measured[newest].setup) is not None
         state = _state_of_newest(stretches[-1], readings, is_accepted=is_accepted)
     else:
-        state = _state_without_figure(key, runs, with_whole)
+        state = _state_without_figure(key, runs)
     series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
     if state not in ("fell", "retired"):
         # Only a later acceptance closes a stretch. A change of judge or metric leaves its doubts open.
-
-        unaccepted = [places for (setup, began), places in grouped.items() if began == level_began(newest, setup)]
+        unaccepted = [places for (setup, began), places in grouped.items() if began == levels.began(newest, setup)]
         doubt = _first_doubt(series, unaccepted, runs, rule) or _hidden_by_unscored(series, runs, setups, rule)
         series = replace(series, doubt=doubt)
     return series
-
-
-def _accepted_at(runs: Sequence[RunReadings], key: SeriesKey, began: int) -> int | None:
-    return accepted_at(runs, key if key.digest(began) in runs[began].work.accepted else key.whole, began)
-
-
-def _that_apply(
-    key: SeriesKey, accepted: Sequence[int], runs: Sequence[RunReadings], measured: Mapping[int, Measuring]
-) -> list[int]:
-    """Return a series' own acceptances, and those of its whole where it had gone down too by the time of each."""
-    kept: list[int] = []
-    for began in accepted:
-        end = accepted_at(runs, key.whole, began)
-        if key.digest(began) not in runs[began].work.accepted and began in measured and end is not None:
-            alike = [place for place, each in measured.items() if each.setup is measured[began].setup]
-            first = max((place for place in kept if place in alike), default=0)
-            earlier = [place for place in alike if first <= place < began]
-            if held_its_level(key, runs, earlier, [place for place in alike if began <= place <= end]):
-                continue
-        kept.append(began)
-    return kept
-
-
-def _keep_accepted_levels(
-    key: SeriesKey,
-    readings: Mapping[int, MeanReading],
-    runs: Sequence[RunReadings],
-    grouped: dict[tuple[HistorySetup, int | None], list[int]],
-) -> dict[int, list[int]]:
-    """Leave only its level's runs in each accepted group. Return those taken out, by the run that follows them."""
-    passed = {}
-    last_began: dict[HistorySetup, int | None] = {}
-    for (setup, began), places in list(grouped.items()):
-        old = (setup, last_began.get(setup, -1))
-        last_began[setup] = began
-        if began is None:
-            continue
-        # A slice that was accepted with its whole metric goes where that does.
-        is_own = key.digest(began) in runs[began].work.accepted
-        end = _accepted_at(runs, key, began)
-        figures = readings if is_own else {place: runs[place].readings.get(key.whole) for place in readings}
-        counted = {place: each for place, each in figures.items() if each and each.counted != "none"}
-        if level := accepted_level(counted, grouped.get(old, ()), places, end):
-            first, is_old_level = level
-            at = places.index(first)
-            passed[first] = places[:at]
-            grouped[setup, began] = (grouped.pop(old) if is_old_level else []) + places[at:]
-    return passed
 
 
 def _turns(measured: Mapping[int, Measuring]) -> Iterator[int]:
@@ -379,7 +316,7 @@ def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading]
     return "new" if len(readings) == 1 else "changed"
 
 
-def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted: Sequence[int]) -> SeriesState:
+def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings]) -> SeriesState:
     """The newest run need have only what the runs with its filter had. One with no figure may have had any filter."""
     newest = runs[-1]
     if key in newest.readings:
@@ -390,7 +327,7 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
     if all(_is_minor(key, runs, place) for place in alike if key in runs[place].readings):
         return "occasional"
     last_figure = max((place for place in alike if runs[place].readings.get(key)), default=-1)
-    if any(place > last_figure and place in alike for place in accepted):
+    if any(each.began > last_figure and each.began in alike for each in acceptances_of(key, runs)):
         return "retired"
     return "missing" if newest.readings else "gap"
 

@@ -21,8 +21,8 @@ from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
-from evenhand.jobs.score.skipped import SkippedBlanks
 from evenhand.jobs.selection import SelectedCases, followed, gated, seeded
+from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import lost_by_judge, validate_resume

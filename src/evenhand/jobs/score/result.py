@@ -22,9 +22,9 @@ from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
-from evenhand.jobs.score.skipped import SkippedBlanks
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
+from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.suite_gate import SuiteGate, trial_results
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.trials import trial_blocks

@@ -22,6 +22,7 @@ from evenhand.jobs.answers import ModelAnswers, check_field, read_answers
 from evenhand.jobs.lifecycle import at_job_end
 from evenhand.jobs.on_disk import DiskDict, DiskList
 from evenhand.jobs.selection import SelectedCases
+from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.checks import (
@@ -66,6 +67,7 @@ class TargetRunner:
         metrics: What the outputs will be judged by. With none, they are for pairs.
         slicer: Gives each question's slices.
         questions: One for each case and trial.
+        skipped: The last target's blanks that are in no question. One that is in a question counts as unscored.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class TargetRunner:
         self.metrics = metrics
         self.slicer = slicer
         self.questions = DiskList[Case]()
+        self.skipped: SkippedBlanks | None = None
         self._returned = returned_columns(targets, metrics)
         self._watched: dict[Target, FirstOutputs] = {}
         self._records = {target: OutputRecord(target, name + selection_key) for target in targets}
@@ -149,6 +152,8 @@ class TargetRunner:
         by_prompt = {InFile.key_of(next(iter(cases.values()))): cases for cases in prompts}
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
         runner = cls(answers.name, targets, metrics, answers.slicer)
+        gone = list(answers.skipped_with_prompt(targets[-1].name))
+        runner.skipped = SkippedBlanks.of(len(prompts), gone, answers.slicer.columns)
         for cases in prompts:
             for case in cases.values():
                 if not reading.get("skip_invalid") and (fault := first_fault(case, metrics)):

@@ -1,4 +1,4 @@
-"""The blank outputs that a scoring left out, as its record keeps them for a history and for `why`."""
+"""The blank outputs that a job left out, as its record keeps them for a history and for `why`."""
 
 from collections import Counter
 from collections.abc import Sequence
