@@ -148,6 +148,19 @@ def test_each_target_is_corrected_whatever_the_order_of_rows_and_versions():
     two = compare_targets(rows[::-1], metrics=judged, models=["v2", "v1"], labels=iter(labels))
     assert two.corrected.changes[0].difference == pytest.approx(-result.corrected.changes[0].difference)
     assert two.corrected.labels == 200 and "Left out 100 labels" in two.notes[0]
+    assert result.corrected.labels == 300 and result.conclusion.startswith("Going by 200 labels, v3 ")
+
+
+def test_a_conclusion_counts_only_the_labels_of_its_own_pair_of_versions():
+    rows = answers({"v1": 0.6, "v2": 0.3, "v3": 0.9}, cases=20)
+    result = compare_targets(rows, metrics=judged, labels=filled(sample_pairs(rows, 60)))
+    assert result.corrected.labels_by_target == {"v2": 20, "v3": 20} and "Going by 20 labels" in result.conclusion
+
+
+def test_one_label_for_two_equal_outputs_counts_once():
+    rows = [row | ({"output": f"good {row['id']}"} if row["id"] < 5 else {}) for row in MALIGNED[:60]]
+    result = compare_targets(rows, metrics=judged, labels=filled(sample_cases(rows, 30)))
+    assert result.corrected.labels_by_target == {"v2": 55}
 
 
 def test_with_every_case_labelled_it_is_the_comparison_of_the_labels():

@@ -1,7 +1,8 @@
 """A comparison's changes as people's labels correct them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class CorrectedChanges:
             `units`, `better` and `worse` count only what people labelled. With too few labels it has no figures.
         slices: The same for each slice.
         labels: How many labels were used.
+        labels_by_target: How many of them each target's change rests on.
         chosen_by: What the labelled cases were plainly picked by. They then correct nothing: no change has figures.
         skipped: How many cases have a row that people passed over. The intervals hold whatever it deserved.
     """
@@ -40,6 +42,7 @@ class CorrectedChanges:
     changes: list[Change]
     slices: list[Change]
     labels: int
+    labels_by_target: dict[str, int] = field(default_factory=dict)
     chosen_by: str | None = None
     skipped: int = 0
 
@@ -67,7 +70,17 @@ class CorrectedChanges:
 
         if skipped and not trait:
             found = despite_skips(found, worst=with_skips_as(0.0), best=with_skips_as(1.0))
-        return cls(changes=found.overall, slices=found.slices, labels=labels.count, chosen_by=trait, skipped=skipped)
+        used: Counter[str] = Counter()
+        for each, own in zip(observations, labels.sides, strict=True):
+            used[each.judged.target] += own.used
+        return cls(
+            changes=found.overall,
+            slices=found.slices,
+            labels=labels.count,
+            labels_by_target=dict(used),
+            chosen_by=trait,
+            skipped=skipped,
+        )
 
     @property
     def obstacle(self) -> str | None:

@@ -164,7 +164,8 @@ class TargetComparison(Evaluation):
             gaps += f", on which it {format_fall(least.before, least.after)}"
         if corrected:
             skips = f" ({counted(corrected.skipped, 'case')} had a skipped row)" if corrected.skipped else ""
-            decided = f"Going by {counted(corrected.labels, 'label')}{skips}, {decided}"
+            used = corrected.labels_by_target[overall[0].target]
+            decided = f"Going by {counted(used, 'label')}{skips}, {decided}"
             if is_covered and corrected.obstacle:
                 is_covered, gaps = False, corrected.obstacle
         if is_covered and has_uneven_trials(cases):

@@ -44,6 +44,14 @@ class SideLabels(NamedTuple):
     before_skipped: bool = False
     """Whether people passed over the baseline's output, and went on to later rows."""
     after_skipped: bool = False
+    are_one: bool = False
+    """Whether both come from one label: that of a pair, or of two equal outputs."""
+
+    @property
+    def used(self) -> int:
+        """How many of people's labels these are."""
+        given = (self.before is not None) + (self.after is not None)
+        return min(given, 1) if self.are_one else given
 
     def with_skips_as(self, candidate: float) -> "SideLabels":
         """Return them with this label for a skipped output of the candidate's, and its opposite for the baseline's."""
@@ -54,7 +62,7 @@ class SideLabels(NamedTuple):
 
     @classmethod
     def of_pair(cls, baseline_share: float | None) -> "SideLabels":
-        return cls() if baseline_share is None else cls(baseline_share, 1 - baseline_share)
+        return cls() if baseline_share is None else cls(baseline_share, 1 - baseline_share, are_one=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +183,7 @@ class _DrawnCases(ComparisonLabels):
                 after=self._sample.label(after) if after else None,
                 before_skipped=is_skipped(case.row_id(0)),
                 after_skipped=is_skipped(case.row_id(version)),
+                are_one=len(ids) == 1,
             )
         forward_id, swapped_id = case.row_id(0, version), case.row_id(version, 0)
         if rated := self._pair(case, version):
