@@ -5,9 +5,10 @@ if no copy of its revision has held that text. Otherwise it may be an old copy, 
 new revision, so an edit back is told from an old copy by being made in that one.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from secrets import token_hex
 
 from pydantic_core import to_jsonable_python
 
@@ -150,9 +151,16 @@ class AnswerHistory:
         older = (replace(self, revision=each) for each in self.copies if each != self.revision)
         return any(each.revised(key, cells).revision == revision for each in older)
 
+    def has_made(self, key: str, revision: str, cells: AnswerCells) -> bool:
+        """Return whether this page wrote a revision, even if a crash then kept it from the backup."""
+        return revision in self.copies or self.revised(key, replace(cells, note=cells.note or "")).revision == revision
+
     def revised(self, key: str, cells: AnswerCells) -> "AnswerHistory":
-        """Return the history with a new revision. Its name follows from the case's key and all that came before."""
-        revision = opaque_id("r", key, self.revision, as_json(cells))[:9]
+        """Return the history with a new revision. Its name follows from the case's key and all that came before.
+
+        The first is random, so that two raters' pages differ even where their answers do not.
+        """
+        revision = opaque_id("r", key, self.revision or token_hex(8), as_json(cells))[:9]
         return replace(self, revision=revision, copies=self.copies | {revision: cells})
 
 
@@ -180,6 +188,7 @@ class LabelBackup:
         self, labels: Path, raters: Iterable[str], rows: Iterable[tuple[str, str, AnswerCells]]
     ) -> None:
         """Refuse to fill one rater's file with another's answers. `rows` has each row's key, revision and cells."""
+        known = [(key, mark, cells) for key, mark, cells in rows if key in self.histories]
         names = sorted({name.strip() for name in raters} - {""})
         if all(answer.label is None for answer in self.answers.values()):
             return
@@ -187,14 +196,27 @@ class LabelBackup:
             if caseless(self.rater.strip()) in map(caseless, names):
                 return
             cause = f"names {listed(map(repr, names))}, but its backup holds the labels of {self.rater!r}"
-        elif any(self.histories.get(key, AnswerHistory()).is_forked_by(key, mark, cells) for key, mark, cells in rows):
+        elif self._are_another_pages([row for row in known if row[1]]):
             cause = "is from another labelling page than its backup"
+        elif self._would_fill_unmarked(known):
+            cause = f"lacks labels that its backup holds, and has no `{REVISION_COLUMN}` to show that they are its own"
         else:
             return
         raise InputError(
             f"{labels} {cause}. If one rater's file was saved over another's, give it a name of its own, and put the "
             f"other back. To use it as it is, stop any `evenhand label` on it and move {backup_path(labels).name} away."
         )
+
+    def _are_another_pages(self, marked: Sequence[tuple[str, str, AnswerCells]]) -> bool:
+        is_forked = any(self.histories[key].is_forked_by(key, mark, cells) for key, mark, cells in marked)
+        is_known = any(self.histories[key].has_made(key, mark, cells) for key, mark, cells in marked)
+        return is_forked or (bool(marked) and not is_known)
+
+    def _would_fill_unmarked(self, rows: Sequence[tuple[str, str, AnswerCells]]) -> bool:
+        """A file with no revisions can be an old copy only if the page began with such a file."""
+        if any(mark or "" in self.histories[key].copies for key, mark, _ in rows):
+            return False
+        return any(self.answers.get(key, RaterAnswer()).cells.label and not cells.label for key, _, cells in rows)
 
     def save_beside(self, labels: Path) -> None:
         with atomic_write(backup_path(labels)) as file:

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
-from evenhand import Rubric, audit_judges, score_file
+from evenhand import Rubric, audit_judges, sample_outputs, score_file
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.data.files import read_rows, write_rows
 from evenhand.jobs.labels.newest import with_newest_answers
@@ -324,7 +324,12 @@ def test_an_untouched_file_is_never_taken_for_a_changed_one(labelling, name):
 
 @pytest.mark.parametrize(
     ("ada", "bo", "label", "cause"),
-    [("Ada", "Bo", "yes", "holds the labels of 'Ada'"), (None, None, "no", "is from another labelling page")],
+    [
+        ("Ada", "Bo", "yes", "holds the labels of 'Ada'"),
+        (None, None, "no", "is from another labelling page"),
+        (None, None, "yes", "is from another labelling page"),
+        (None, "Bo", "yes", "is from another labelling page"),
+    ],
 )
 def test_another_raters_backup_never_fills_a_file(labelling, ada, bo, label, cause):
     with labelling(ROWS, n=3, rater=ada) as tab:
@@ -338,6 +343,25 @@ def test_another_raters_backup_never_fills_a_file(labelling, ada, bo, label, cau
         pass
     Path(".labels.csv.backup").unlink()
     assert as_read() == [(label, ""), ("", ""), ("", "")]
+
+
+def test_a_backup_never_fills_a_new_sample_of_the_same_name(labelling):
+    with labelling(ROWS, n=3) as tab:
+        tab.label("yes", "yes", "yes")
+    write_rows("labels.csv", sample_outputs(ROWS, 12))
+    with pytest.raises(InputError, match="lacks labels that its backup holds, and has no `label_revision`"):
+        as_read()
+
+
+def test_a_file_whose_only_row_is_ahead_of_its_backup_is_still_its_own(labelling):
+    with labelling(ROWS, n=1) as tab:
+        tab.label("yes")
+        shutil.copy(".labels.csv.backup", "older")
+        tab.reopen(1)
+        tab.label("no")
+    shutil.copy("older", ".labels.csv.backup")
+    with warnings.catch_warnings(action="ignore"):
+        assert as_read() == [("no", "")]
 
 
 def test_a_file_that_is_ahead_of_its_backup_is_still_its_own(labelling):
