@@ -41,12 +41,14 @@ def value_spelt_by(text: str) -> Hashable:
 
 
 def is_respelt_number(original: str, saved: str) -> bool:
-    """Return whether a number was saved with the digits that a spreadsheet keeps, or with a comma as in 3,142."""
+    """Return whether a number was saved with the digits that a spreadsheet keeps, as in 3,142, or as 0.5 for 50%."""
     if max(len(original), len(saved)) > _LONGEST:
         return False
     # A spreadsheet drops a fraction's last zeros, so 1,000 is never one.
     saved = saved.replace(",", ".") if _DECIMAL_COMMA.fullmatch(saved) else saved
     before, after = _amount(original.lower()), _amount(saved.lower())
+    if before and after and (before[1], after[1]) == ("%", ""):  # A workbook keeps 50% as 0.5.
+        before = before[0].scaleb(-2), ""
     if not before or not after or before[1] != after[1]:
         return False
     kept = [Context(_KEPT_DIGITS, rounding).plus(before[0]) for rounding in (ROUND_DOWN, ROUND_HALF_UP)]
