@@ -21,6 +21,7 @@ from evenhand.evidence.weak_spots import (
     CaseParts,
     WeakSpot,
     is_among,
+    is_proved_to_catch,
     suspect_labels,
     suspect_parts,
     thin_parts,
@@ -45,6 +46,7 @@ StandingDoubt = Literal[
     "lowered bar",
     "busiest raters",
     "weak part",
+    "rare label",
     "tie-breaks",
 ]
 
@@ -177,6 +179,10 @@ def standings(
             standing = replace(standing, suspect_on=unproved)
         if standing.finding == "as good" and (thin_on or standing.suspect_on):
             standing = _in_doubt(standing, "unscored" if thin_on else "weak part")
+        if standing.finding == "as good":
+            own = careful.of_cases(asked[judge])
+            if not is_proved_to_catch(own, verdicts[judge], units, parts or CaseParts(), MARGIN):
+                standing = _in_doubt(standing, "rare label")
         found[judge] = standing
     return found
 

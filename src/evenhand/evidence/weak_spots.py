@@ -112,6 +112,32 @@ def suspect_labels(
     )
 
 
+def is_proved_to_catch(labels: RaterLabels, verdicts: Floats, units: Groups, parts: CaseParts, margin: float) -> bool:
+    """Return whether, of both passes and fails, a rater is proved to match under `margin` times as many as a judge.
+
+    Many of the labels of a rare class are slips, which nobody repeats. They swell the people's disagreement there, so
+    a margin on that lets a judge miss much of the class. They add next to nothing to anyone's agreement.
+    """
+    labels = labels.of_cases(labels.shared & np.isfinite(verdicts))
+    if parts.pass_mark is not None:
+        labels, verdicts = _as_passes(labels, verdicts, parts.pass_mark)
+    elif not labels.nominal:
+        return True
+    for label in (0, 1):
+        given = labels.values == label
+        cases = labels.cases[given]
+        people, judge = labels.with_others[given] / margin, 1 - np.abs(verdicts[cases] - label)
+        lead = paired_difference(list(zip(people.tolist(), judge.tolist(), strict=True)), units[cases].tolist())
+        if given.any() and (lead is None or lead.rise_p_value > LEVEL / 2):
+            return False
+    return True
+
+
+def _as_passes(labels: RaterLabels, verdicts: Floats, pass_mark: float) -> tuple[RaterLabels, Floats]:
+    passed, judge_passed = ((each >= pass_mark - TINY).astype(float) for each in (labels.values, verdicts))
+    return replace(labels, values=passed), judge_passed
+
+
 def suspect_parts(labels: RaterLabels, verdicts: Floats, parts: CaseParts, *, alone: Mask) -> dict[str, WeakSpot]:
     """Return the parts on which a judge is far behind, the widest gap first. Few units can prove nothing of one.
 
@@ -209,11 +235,10 @@ class _Agreements:
         for name, given in _bands(self.labels.values, parts.spell):
             yield self, name, given
         if parts.pass_mark is not None:
-            mark = parts.pass_mark - TINY
-            passed, judge_passed = ((each >= mark).astype(float) for each in (self.labels.values, self.verdicts))
-            passes = replace(self, labels=replace(self.labels, values=passed), verdicts=judge_passed, at_pass_mark=True)
-            yield passes, "a rater's label fails", passed == 0
-            yield passes, "a rater's label passes", passed == 1
+            labels, verdicts = _as_passes(self.labels, self.verdicts, parts.pass_mark)
+            passes = replace(self, labels=labels, verdicts=verdicts, at_pass_mark=True)
+            yield passes, "a rater's label fails", labels.values == 0
+            yield passes, "a rater's label passes", labels.values == 1
 
     def on_shared(self, name: str, part: Mask, margin: float) -> _TestedPart | None:
         part = part & self.labels.shared[self.labels.cases]

@@ -346,6 +346,7 @@ def _rated_cases(
 ) -> list[RatedCase[L]]:
     label_of = {row.index: label for row, label in zip(rows, labels, strict=True)}
     note_columns, rater_columns = _columns_named("note", tables), _columns_named("rater", tables)
+    _refuse_nameless([row for row in rows if label_of[row.index] is not None], rater_columns)
     cases = []
     for case_rows in same_cases(rows, join_drawn_pairs=join_drawn_pairs):
         ratings = []
@@ -355,7 +356,6 @@ def _rated_cases(
                 rating = RaterLabel(each.rater, label, "\n".join(_cells(each.row, note_columns)), each)
                 ratings.append(turned(rating) if each.swapped else rating)
         if len(ratings) > 1:
-            _refuse_nameless([rating.source for rating in ratings], rater_columns)
             _refuse_different(ASKED_COLUMN, [rating.source for rating in ratings])
         cases.append(RatedCase(case_rows, _one_for_each_rater(ratings)))
     note_parted_cases([case.rows for case in cases])
@@ -418,12 +418,17 @@ def _two_labels(first: RaterRow, second: RaterRow) -> InputError:
 
 
 def _refuse_nameless(rows: Sequence[RaterRow], columns: Mapping[str, Sequence[str]]) -> None:
-    """Refuse a label with no rater's name beside named ones of its file, as it may be one of theirs."""
-    named = {each.file: each for each in rows if _cells(each.row, columns)}
-    for each in rows:
-        if each.file in named and not _cells(each.row, columns):
-            other = named[each.file].named_from(each)
-            raise each.row.error(f"it names no rater, and {other} labels the same case. Say whose label it is.")
+    """Refuse labels with no rater's name in a file that names others, as they may or may not be by one of those."""
+    named = {each.file: each for each in reversed(rows) if _cells(each.row, columns)}
+    nameless = [each for each in rows if each.file in named and not _cells(each.row, columns)]
+    if nameless:
+        first = nameless[0]
+        numbers = [str(each.row.number) for each in nameless if each.file == first.file]
+        other = named[first.file]
+        raise first.row.error(
+            f"it names no rater, and {other.named_from(first)} names {shorten(other.rater, 60)!r}, so there is no "
+            f"telling whose label it is. Fill in the name in {counted(len(numbers), 'row')} ({listed(numbers, 12)})."
+        )
 
 
 def _one_question(labelled: Sequence[RaterRow]) -> str | None:

@@ -932,3 +932,40 @@ def test_a_judge_that_is_as_good_has_a_clearly_lower_slice_named(is_lower):
     result = audit_judges(rows, verdicts=verdicts, by="topic")
     assert result.raters.judges["j"].finding == "as good"
     assert ("less often where topic is legal" in result.conclusion) == is_lower
+
+
+def test_a_name_in_only_the_first_row_makes_no_second_rater():
+    write_rows("ana.csv", [row | {"rater": "" if row["id"] else "Ana"} for row in team(4, raters="x")])
+    with pytest.raises(InputError, match=r"row 3: .* row 2 names 'Ana'.* name in 3 rows \(3, 4 and 5\)"):
+        audit_judges("ana.csv", verdicts=judge("j", 4))
+    write_rows("ana.csv", [row | ({} if row["id"] else {"rater": "", "label": ""}) for row in team(4, raters="x")])
+    assert audit_judges("ana.csv", verdicts=judge("j", 4)).labelled == 3
+
+
+def test_raters_slips_do_not_excuse_a_judge_that_misses_a_quarter_of_rare_failures():
+    dice = random.Random(0)
+    labels = [
+        {"id": n, "rater": rater, "label": (n >= 60) != (dice.random() < 0.05)} for n in range(1000) for rater in "xyz"
+    ]
+
+    def audited(missed):
+        verdicts = [{"id": n, "judge": "j", "score": int(n >= 60 or n < missed)} for n in range(1000)]
+        return audit_judges(labels, verdicts=verdicts)
+
+    result = audited(14)
+    assert result.raters.judges["j"].doubt == "rare label" and "Use " not in result.conclusion
+    assert "not proved to catch what the raters catch" in result.conclusion
+    assert [audited(missed).raters.judges["j"].finding == "as good" for missed in (0, 60)] == [True, False]
+
+
+def test_advice_names_whose_labels_it_met_and_no_threshold_that_changes_nothing():
+    conclusion = audit_judges(team(100), verdicts=judge("j", 100)).conclusion
+    assert "j alone: it agrees with the raters' majority on" in conclusion and "threshold" not in conclusion
+
+
+def test_a_fitted_threshold_is_not_passed_off_as_the_one_held_against_the_raters():
+    labels = [{"id": n, "rater": rater, "label": 1 + n % 5} for n in range(100) for rater in "xy"]
+    verdicts = [{"id": n, "judge": "j", "score": [1, 2, 4, 4.4, 5][n % 5]} for n in range(100)]
+    result = audit_judges(labels, verdicts=verdicts, scale=(1, 5), label_scale=(1, 5), threshold=0.7)
+    assert "agrees with the raters' mean on 100.0%" in result.conclusion
+    assert result.conclusion.endswith(f"at a threshold of 0.7, and says nothing of {result.recommended.threshold:g}.")

@@ -51,13 +51,17 @@ _DOUBTS: dict[StandingDoubt, str] = {
         "so check those, or have the others label the same cases."
     ),
     "weak part": "It keeps up overall, but trails {where}, so have several people label more such cases.",
+    "rare label": (
+        "It keeps up overall, but is not proved to catch what the raters catch, "
+        "so have several people label more cases that deserve the rarer answer."
+    ),
     "tie-breaks": (
         "Disputes got a third label, which raises the bar, and it cannot be told from the first two, "
         "so give only the first two labels of each case."
     ),
 }
 """Why a judge's standing is not known, and what would settle it."""
-_CALLS_FOR_LABELS = ("few cases", "constant guess", "careless rater", "weak part")
+_CALLS_FOR_LABELS = ("few cases", "constant guess", "careless rater", "weak part", "rare label")
 """The doubts that more labels would settle. They are of no use to a judge that is already proved worse on a part."""
 _TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
 

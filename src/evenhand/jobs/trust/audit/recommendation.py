@@ -87,16 +87,16 @@ class Setup:
         """A sentence that recommends this setup, or says that even this one is not good enough."""
         return self.worded("Use")
 
-    def worded(self, opening: str) -> str:
-        """Return the conclusion, with these words before a setup that is useful."""
+    def worded(self, opening: str, people: str = "people", *, with_threshold: bool = True) -> str:
+        """Return the conclusion, with `opening` before a setup that is useful. `people` is whose labels it met."""
         setup = self.description
         cases = f"held-out cases (95% interval {self.low:.1%} to {self.high:.1%})"
         if self.threshold is None:
             record = f"scores {self.accuracy:.1%} on {cases}, with a tie half right"
         else:
-            setup += f" with a threshold of {self.threshold:g}"
+            setup += f" with a threshold of {self.threshold:g}" if with_threshold else ""
             errors = error_rates_clause(self.bad_passed, self.good_failed)
-            record = f"agrees with people on {self.accuracy:.1%} of {cases}{errors}"
+            record = f"agrees with {people} on {self.accuracy:.1%} of {cases}{errors}"
         if self.useful:
             return f"{opening} {setup}: it {record}."
         guess = f"than always giving one verdict ({self.baseline:.1%})"

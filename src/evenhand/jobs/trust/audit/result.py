@@ -139,10 +139,7 @@ class Audit(Evaluation):
             sentences.append(self._conclusion_on_scale(self.scale))
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
-                caution = self.raters.caution(best.judges) if self.raters and self.recommended else ""
-                is_proved = self.raters is None or self.raters.is_as_good(best.judges)
-                advice = best.worded("Use" if is_proved and not caution else "The best on offer is")
-                sentences.append(advice + self._basis(self.shared_labelled) + caution)
+                sentences.append(self._advice(best))
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
         reached = self.labelled + self.split + self.skipped
@@ -152,6 +149,22 @@ class Audit(Evaluation):
         elif self.skipped:
             sentences.append(f"This says nothing of the {counted(self.skipped, 'case')} that people skipped.")
         return " ".join([*about_disputes_left_out(self.disputes_left_out), *sentences, *self._about_unscored()])
+
+    def _advice(self, best: Setup) -> str:
+        basis = self._basis(self.shared_labelled)
+        if self.raters is None:
+            return best.conclusion + basis
+        caution = self.raters.caution(best.judges) if self.recommended else ""
+        opening = "Use" if self.raters.is_as_good(best.judges) and not caution else "The best on offer is"
+        # No threshold changes the verdicts of a judge that only says yes or no.
+        with_threshold = bool(self.scale or best.judges[1:] or best.judges[0] in self.raters.thresholds)
+        people = "the raters' mean" if self.scale else "the raters' majority"
+        if self.scale and self.recommended and best.threshold != self.threshold:
+            caution += (
+                f" The comparison with one more person is at a threshold of {self.threshold:g}, "
+                f"and says nothing of {best.threshold:g}."
+            )
+        return best.worded(opening, people, with_threshold=with_threshold) + basis + caution
 
     def _trails_people(self, setup: Setup) -> bool:
         return self.raters is not None and self.raters.any_falls_short(setup.judges)
