@@ -8,7 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Literal
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from pydantic_core import from_json
 
@@ -61,6 +61,7 @@ _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 _END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
 _SUFFIX = re.compile(r"<\|.*|\(.*\)$|:\d+$", re.DOTALL)  # A chat template's token, arguments, or the call's number.
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u02bc\u201c\u201d\u201e\u201f", "'" * 5 + '"' * 4)
+_PLAIN_HYPHENS = str.maketrans(dict.fromkeys("\u058a\u1806\u2010\u2012\u2013\u2212\u2e17", "-"))  # Not the long dash.
 _BETWEEN_WORDS = re.compile(r"-|\s+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -178,7 +179,13 @@ class Contains(ReplyExpectation):
     _searches = True
 
     def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
-        if missing := [text for text in wanted if _composed(text) not in reply]:
+        plain = _without_typography(reply)
+        missing = [
+            text
+            for text in wanted
+            if _composed(text) not in reply and (_is_about_typography(text) or _without_typography(text) not in plain)
+        ]
+        if missing:
             return Score(0.0, f"{_quoted(missing)} is not in {shorten(reply, 200)!r}.")
         return Score(1.0, f"The reply has {_quoted(wanted)}.")
 
@@ -231,8 +238,7 @@ class TextProhibition(Prohibition):
                 item
                 for item in self.wanted(case)
                 if self._is_in(_composed(item), sent)
-                # An item with no letter or digit, such as a curly quote alone, is about typography.
-                or (any(map(str.isalnum, item)) and self._is_in(self._plain(_composed(item)), plain))
+                or (not _is_about_typography(item) and self._is_in(self._plain(_composed(item)), plain))
             ]
             if found:
                 yield sent, found
@@ -611,8 +617,16 @@ def _composed(text: str) -> str:
 
 
 def _without_typography(text: str) -> str:
-    """Return a text with straight quotes, and with plain forms of no-break spaces, ligatures and the like."""
-    return normalize("NFKC", text).translate(_STRAIGHT_QUOTES)
+    """Return a text with plain quotes, hyphens, spaces, ligatures and the like, and no invisible format character."""
+    if text.isascii():
+        return text
+    visible = "".join(each for each in text if category(each) != "Cf")
+    return normalize("NFKC", visible).translate(_STRAIGHT_QUOTES | _PLAIN_HYPHENS)
+
+
+def _is_about_typography(text: str) -> bool:
+    """Return whether a text has no letter or digit, as with a curly quote alone. It is sought only as it stands."""
+    return not any(map(str.isalnum, text))
 
 
 def _with_straight_quotes(pattern: str) -> str:
