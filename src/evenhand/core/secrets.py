@@ -138,6 +138,29 @@ def has_hidden_credential(value: object) -> bool:
     return any(each is None or _is_named_like_a_secret(each["name"]) for each in variables)
 
 
+def credentials_hidden_in(value: object) -> set[str]:
+    """Return the name of the variable behind each credential that is hidden in a value, or "" if none has it."""
+    names = set()
+    for marker in _markers_in(value):
+        if not (variable := _VARIABLE_MARKER.fullmatch(marker)):
+            names.add(_variable_holding(_MARKER.sub(_secret_behind, marker)))
+        elif _is_named_like_a_secret(variable["name"]):
+            names.add(variable["name"])
+    return names
+
+
+def credentials_named_in(error: str) -> set[str]:
+    """Return the variables that are named like a secret and stand in a service's error, where a marker is `${NAME}`."""
+    return {name for name in re.findall(r"\$\{(\w+)\}", error) if name in os.environ and _is_named_like_a_secret(name)}
+
+
+def _variable_holding(spelling: str) -> str:
+    for name, value in sorted(os.environ.items()):
+        if any(spelling in spellings_of(each) for each in (value.strip(), *secrets_in_variable(name, value))):
+            return name
+    return ""
+
+
 def can_be_revealed(value: object) -> bool:
     """Return whether this process knows what every marker in a value stands for."""
     with showing_variables():

@@ -31,6 +31,7 @@ from evenhand.jobs.suite.gate import (
     with_gaps_said,
     without_baseline,
 )
+from evenhand.jobs.suite.leaks import notes_on_leaks
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suite_metrics, suite_targets
@@ -178,7 +179,8 @@ class LoadedSuite:
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
         scores = with_gaps_said(scores)
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
-        return await amend(replace(scores, notes=(*self.notes, *warn_all(found.notes), *scores.notes)))
+        leaks = warn_all(await asyncio.to_thread(notes_on_leaks, self.targets))
+        return await amend(replace(scores, notes=(*leaks, *self.notes, *warn_all(found.notes), *scores.notes)))
 
     async def _compare(self, gate: GateEntry, on_changes: bool, options: dict[str, Any]) -> TargetComparison:
         saved = await asyncio.to_thread(saved_at, self.document.path, self.name)
@@ -198,7 +200,8 @@ class LoadedSuite:
         comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest(), needed)
         unused = f"The baseline {saved} was not used, as several targets are compared with the first."
         notes = warn_all([unused] if saved else [])
-        return await amend(replace(comparison, notes=(*self.notes, *notes, *comparison.notes)))
+        leaks = warn_all(await asyncio.to_thread(notes_on_leaks, self.targets))
+        return await amend(replace(comparison, notes=(*leaks, *self.notes, *notes, *comparison.notes)))
 
 
 @check_arguments

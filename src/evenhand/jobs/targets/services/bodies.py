@@ -77,6 +77,11 @@ class ReplyBody:
             await self.receive(response)
 
     @property
+    def is_plain_error(self) -> bool:
+        """Whether it is an error in plain text, which has no field that a path could pick."""
+        return self.is_error and self.content_type == "text/plain"
+
+    @property
     def complaint(self) -> str:
         """What the body of an error says."""
         return complaint_of(self.so_far[:MAX_ERROR_BYTES])

@@ -37,6 +37,7 @@ from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.llm.gateway import current_run, sending
 from evenhand.llm.gateway.loop import on_side_loop
 from evenhand.llm.providers.failures import HttpError
+from evenhand.llm.providers.wire import MAX_ERROR_BYTES
 
 CONNECT_SECONDS = 10.0
 # Servers close an idle connection after as little as two seconds. A request that crossed with that could not be resent.
@@ -153,6 +154,8 @@ class ServiceTarget(Target):
         if not (output.failure or output.unscored):
             return output, None
         text, steps, calls = self._reader.remains(body, session)
+        if output.failure and body.is_plain_error:  # An outage's words are a gateway's, and not the agent's.
+            text = text or self._template.variables.hidden_in_reply(body.so_far[:MAX_ERROR_BYTES])
         if body.is_error:  # It may echo any part of the request.
             text = redact(self._template.variables.hidden_in_error(text), self._template.credentials)
         marker = ImageMarker(known=session.question.images)
