@@ -23,7 +23,8 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     if gate.verdict == "regressed":
         return _regression(gate) + _worst_slice(gate)
     if gate.verdict == "inconclusive":
-        return f"Inconclusive: {gate.obstacle}."
+        lead, also = _target_failures(gate)
+        return f"Inconclusive: {lead}{gate.obstacle}.{also}"
 
     compared = f"{counted(gate.paired, 'check')} compared with the baseline"
     lacking = {"vanished": len(gate.vanished), "not reached": gate.not_reached}
@@ -145,12 +146,16 @@ def what_fell(gate: BaselineChanges) -> str:
 
 
 def _regression(gate: BaselineChanges) -> str:
-    fell = what_fell(gate)
+    lead, also = _target_failures(gate)
+    return f"Regression: {lead}{what_fell(gate)}. That is worse beyond chance.{also}"
+
+
+def _target_failures(gate: BaselineChanges) -> tuple[str, str]:
+    """Return a clause to lead with if the target's failing is the main cause, and else any sentence to end with."""
     how_often = listed(counted(count, noun) for noun, count in gate.target_failures.items())
     if gate.is_mostly_target_failures:
-        return f"Regression: {TARGET_FAILED} on {how_often}, and {fell}. That is worse beyond chance."
-    crashes = f" The target also failed on {how_often}." if how_often else ""
-    return f"Regression: {fell}. That is worse beyond chance.{crashes}"
+        return f"{TARGET_FAILED} on {how_often}, and ", ""
+    return "", f" The target also failed on {how_often}." if how_often else ""
 
 
 def _worst_slice(gate: BaselineChanges) -> str:
