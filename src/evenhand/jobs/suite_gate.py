@@ -1,5 +1,6 @@
 """What a suite's gate found. It is part of the `Scores` or the `TargetComparison` that the suite gives."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -155,7 +156,8 @@ class SuiteGate:
         verdict = ["Failed:"] if self.shortfalls else []
         is_met = len(self.targets) == 1 and not (self.shortfalls or self.doubts)
         met = ["The gate is met."] if is_met and self.last.cases.failed else []
-        return " ".join([*verdict, self.last.conclusion, *met, *self.shortfalls, *self.caveats, *self.doubts])
+        doubts = map(after_a_failure, self.doubts) if self.shortfalls else self.doubts
+        return " ".join([*verdict, self.last.conclusion, *met, *self.shortfalls, *self.caveats, *doubts])
 
     @property
     def caveats(self) -> list[str]:
@@ -196,6 +198,11 @@ class SuiteGate:
     def failure_facts(self) -> Iterator[tuple[str, str]]:
         if cases := self.newly_failing:
             yield NEWLY_FAILING, f"{counted(len(cases), 'case')}: {listed(map(str, cases), longest=120)}"
+
+
+def after_a_failure(doubt: str) -> str:
+    """Return a sentence on what is in doubt without a verdict of its own, since a headline has only one."""
+    return re.sub("^Inconclusive: ", "Also, ", doubt)
 
 
 def named_cases(ids: Collection[str]) -> str:

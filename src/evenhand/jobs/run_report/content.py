@@ -28,6 +28,7 @@ from evenhand.jobs.run_report.slicing import columns_of, sliced
 from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
+from evenhand.jobs.suite_gate import after_a_failure
 from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.metrics.expectations import withheld_score
 from evenhand.report.sections import Document, Section, Table
@@ -160,8 +161,9 @@ class Report:
     @property
     def headline(self) -> str:
         """The conclusion, after any bar that was missed or left open, and with those warnings."""
-        lead = self._missed_bar() or self._open_suite_gate()
-        return " ".join(filter(None, [lead, self.conclusion, *self.changed_since]))
+        missed = self._missed_bar()
+        conclusion = after_a_failure(self.conclusion) if missed else self.conclusion
+        return " ".join(filter(None, [missed or self._open_suite_gate(), conclusion, *self.changed_since]))
 
     def _open_suite_gate(self) -> str:
         """Return a sentence if a suite's gate is in doubt. Its own conclusion starts with the cases that passed."""

@@ -19,7 +19,7 @@ from evenhand.jobs.run_report.counts import count_in
 from evenhand.jobs.run_report.withholding import PLACEHOLDER, Kept, Withholder, kept
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.jobs.suite_gate import NEWLY_FAILING, SuiteGate
+from evenhand.jobs.suite_gate import NEWLY_FAILING, SuiteGate, after_a_failure
 from evenhand.report.sections import Block, Bullets, Facts, Listing, Section, Table, Verbatim
 
 NOTICE = "This report leaves out the cases' texts, ids and metadata, and all reasons."
@@ -205,10 +205,12 @@ def _comparison_without_texts(whole: TargetComparison, copy: TargetComparison) -
         return copy
     gate = _reworded(copy.gate)
     own = whole.conclusion.removeprefix("Failed: ")
-    for sentence in sorted([*whole.gate.shortfalls, *whole.gate.doubts], key=len, reverse=True):
+    as_told = after_a_failure if whole.shortfalls else str
+    for sentence in sorted([*whole.gate.shortfalls, *map(as_told, whole.gate.doubts)], key=len, reverse=True):
         own = own.replace(sentence, "", 1) if sentence in own else ""
     failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
-    return replace(copy, gate=gate, conclusion=" ".join(filter(None, [*failures, own.strip(), *gate.doubts])))
+    sentences = [*failures, own.strip(), *map(as_told, gate.doubts)]
+    return replace(copy, gate=gate, conclusion=" ".join(filter(None, sentences)))
 
 
 def tidied(section: Section) -> Section:

@@ -31,6 +31,7 @@ from evenhand.jobs.suite_gate import (
     PassCounts,
     SuiteGate,
     TargetPasses,
+    after_a_failure,
     named_cases,
 )
 from evenhand.judging.metrics.expectations import (
@@ -321,10 +322,14 @@ def gated_comparison(
     met = [f"The gate is met by {listed(candidates)}, against {first}."] if gated.conclusive else []
     if met and wanted.against is None:
         met += _signs_of_reversal(comparison, first)
-    verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else met
+    if not gated.shortfalls:
+        return replace(gated, conclusion=" ".join([*met, comparison.conclusion, *gate.caveats, *gate.doubts]))
+    verdict, rest = ["Failed:", *gate.shortfalls], [*gate.caveats, *map(after_a_failure, gate.doubts)]
     if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
-        return replace(gated, conclusion=" ".join([*verdict, *gate.caveats, *gate.doubts]), more_cases=None)
-    return replace(gated, conclusion=" ".join([*verdict, comparison.conclusion, *gate.caveats, *gate.doubts]))
+        return replace(gated, conclusion=" ".join([*verdict, *rest]), more_cases=None)
+    own = comparison.conclusion
+    own = after_a_failure(own) if gate.shortfalls else own.removeprefix("Inconclusive: ")
+    return replace(gated, conclusion=" ".join([*verdict, own, *rest]))
 
 
 def _signs_of_reversal(comparison: TargetComparison, first: str) -> list[str]:
