@@ -45,6 +45,11 @@ def apply_gate(changes: Sequence[Change], max_drop: float | None = None) -> Gate
     return GateOutcome(failed, undecided)
 
 
+def without_doubts(changes: Sequence[Change]) -> list[Change]:
+    """Return changes as a gate that has passed shows them. A doubt that `max_drop` allows for is none of the gate's."""
+    return [replace(change, doubt=None) for change in changes]
+
+
 def rules_out(change: Change, drop: float) -> bool:
     """Return whether a fall of `drop` or more is ruled out."""
     if change.not_applicable == change.asked and change.possible_fall is None:

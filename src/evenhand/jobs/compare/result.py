@@ -12,7 +12,13 @@ from evenhand.core.text import commonest_causes, counted, listed, shorten
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_nothing_could_fall, why_undecided
+from evenhand.evidence.gating import (
+    apply_gate,
+    what_is_ruled_out,
+    why_nothing_could_fall,
+    why_undecided,
+    without_doubts,
+)
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.trials import UNEVEN
@@ -286,6 +292,10 @@ class TargetComparison(Evaluation):
         """Return `results()` as a flat table."""
         return list(map(flatten_row, self.results()))
 
+    def as_shown(self, changes: Sequence[Change]) -> Sequence[Change]:
+        """Return some of its changes as a report shows them, which must agree with the verdict."""
+        return without_doubts(changes) if self.passed else changes
+
     def section(self) -> Section:
         names = list(self.targets)
         falls = blocks.falls_table(self.falls, self.targets)
@@ -294,11 +304,12 @@ class TargetComparison(Evaluation):
             each for each in self.slices if not self.gate or each.metric == PASS_RATE or each.regressed or each.doubt
         ]
         unit = self._row
-        judged = blocks.change_tables(names, self.changes, slices, unit)
+        changes, trials, items = map(self.as_shown, (self.changes, self.trials, self.items))
+        judged = blocks.change_tables(names, changes, self.as_shown(slices), unit)
         shown: list[Block] = [
             *(self.corrected.tables(names, judged, unit) if self.corrected else judged),
-            *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),
-            *blocks.further_changes("By checklist item, worst first", "Item", names, self.items, unit),
+            *blocks.further_changes("Cases that pass every trial", "Metric", names, trials),
+            *blocks.further_changes("By checklist item, worst first", "Item", names, items, unit),
             Listing(
                 f"Every {unit}, worst first",
                 f"{unit}s",

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from evenhand.core.figures import format_fall, format_figure
 from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Change
-from evenhand.evidence.gating import what_is_ruled_out
+from evenhand.evidence.gating import what_is_ruled_out, without_doubts
 from evenhand.jobs.compare.blocks import tone_of
 from evenhand.jobs.compare.wording import change_with_interval
 from evenhand.jobs.gate.changes import TRIAL_IN_NAME, BaselineChanges
@@ -49,8 +49,10 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
 
     `source` has facts about the baseline. A run `is_partial` if `where` or `sample` left out some of its rows.
     """
-    blocks: list[Block] = [_table("", gate.metrics)]
-    slices = _slices_to_show(gate)
+    metrics, slices = gate.metrics, _slices_to_show(gate)
+    if gate.verdict in ("unproven", "no regression"):
+        metrics, slices = without_doubts(metrics), without_doubts(slices)
+    blocks: list[Block] = [_table("", metrics)]
     for column in dict.fromkeys(change.column for change in slices):
         blocks.append(_table(f"By {column}, worst first", [each for each in slices if each.column == column]))
     falls = [

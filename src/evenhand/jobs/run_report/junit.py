@@ -140,7 +140,7 @@ def _cases_for_evaluation(evaluation: Evaluation, title: str) -> Iterator[_JUnit
     if not is_plain or (isinstance(evaluation, Scores) and evaluation.fail_under is not None):
         yield _JUnitCase("evenhand", title, fault=_fault_of(evaluation), text=evaluation.conclusion)
     if isinstance(evaluation, TargetComparison):
-        for change in (*evaluation.changes, *evaluation.slices):
+        for change in evaluation.as_shown([*evaluation.changes, *evaluation.slices]):
             outcome = apply_gate([change], evaluation.max_drop)
             fault = None
             if outcome.failed:
