@@ -18,6 +18,9 @@ run_openers: list[Callable[[], Any]] = []
 inside_metric: ContextVar[bool] = ContextVar("evenhand_inside_metric", default=False)
 """True while a user's metric or target runs. The judgments that it asks for are paid for, but not recorded."""
 
+inside_job: ContextVar[bool] = ContextVar("evenhand_inside_job", default=False)
+"""True in all of a job's own work. A thread that a user's function starts does not inherit it."""
+
 
 class SuiteOffer(TypedDict):
     """What a child process needs to join a pytest run that has not been opened. It is plain data, so that a child

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from evenhand.core.host import inside_metric
+from evenhand.core.host import inside_job, inside_metric
 
 SAMPLES_PER_TRIAL = 10_000
 """A target's trials get sample numbers this far apart, or the cache would give them all one reply."""
@@ -63,7 +63,7 @@ def sample_for_trial(sample: int, purpose: str) -> int:
 
 
 def _may_be_a_targets(purpose: str) -> bool:
-    if process_is_a_targets.is_set() or _current.get() is not None:
+    if process_is_a_targets.is_set() or _current.get() is not None or not inside_job.get():
         return True
     return purpose == "generate" and not inside_metric.get()  # Only users' code calls `generate`.
 

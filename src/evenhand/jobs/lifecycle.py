@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from evenhand.core.advice import is_command
 from evenhand.core.arguments import check_arguments
+from evenhand.core.host import inside_job
 from evenhand.core.notes import collecting_notes, warn_all
 from evenhand.core.selection import Selection
 from evenhand.core.signatures import KeywordArgument, list_keywords, spell_out_options
@@ -93,9 +94,11 @@ def _running(name: str | None) -> Iterator[None]:
     named = None if name is None else _record_start(name)
     with collecting_notes() as notes, metering() as usage:
         token = _running_job.set(_RunningJob(notes, usage, named, has_name=name is not None))
+        outer = inside_job.set(True)
         try:
             yield
         finally:
+            inside_job.reset(outer)
             _running_job.reset(token)
 
 

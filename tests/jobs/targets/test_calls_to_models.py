@@ -127,9 +127,8 @@ def test_trials_share_no_reply_however_a_file_names_them(bot, server, name, tria
     assert len(server.calls) == 3
 
 
-def test_in_its_own_process_a_judge_that_a_thread_asks_shares_no_reply(write, server):
-    write({"bot.py": BOT})
-    score_file(HI, "exact_match", targets="bot:guarded_in_a_thread", trials=3)
+def test_a_judge_that_its_own_thread_asks_shares_no_reply(bot, server):
+    score_file(HI, "exact_match", targets=bot("guarded_in_a_thread"), trials=3)
     assert len(server.calls) == 3
 
 
