@@ -69,13 +69,16 @@ class ModelAnswers:
         """How many pairs there are in all."""
         return sum(comb(len(cases), 2) for cases in self.by_prompt.values())
 
-    def skipped_with_prompt(self, model: str) -> Iterator[Case]:
-        """Yield a model's skipped answers to the prompts that are gone, as no other model answered them either."""
-        unanswered = Counter(next(iter(each.values())).prompt_and_trial for each in self.prompts if model not in each)
+    def skipped_with_their_prompts(self) -> Iterator[Case]:
+        """Yield the skipped answers to the prompts that are gone, as no model answered them."""
+        unanswered = Counter[tuple[str, str]]()
+        for cases in self.prompts if self.skipped else ():
+            prompt = next(iter(cases.values())).prompt_and_trial
+            unanswered.update((model, prompt) for model in self.models if model not in cases)
         for case in self.skipped:
-            if case.model == model:
-                unanswered[case.prompt_and_trial] -= 1
-                if unanswered[case.prompt_and_trial] < 0:
+            if case.model in self.models:
+                unanswered[case.model, case.prompt_and_trial] -= 1
+                if unanswered[case.model, case.prompt_and_trial] < 0:
                     yield case
 
     def baseline_first(self, chosen: Sequence[str]) -> list[str]:

@@ -540,3 +540,13 @@ def test_each_fact_has_its_own_label_and_no_heading_is_empty(cli, scored_run):
     labels = [label for label, _ in load_run().evaluations[0].section().blocks[4].rows]
     assert len(set(labels)) == len(labels) and "Its rows" in labels
     assert "Withheld" not in cli("report", "--no-texts", "--format", "markdown").out
+
+
+def test_a_comparison_is_held_against_the_same_model_whichever_row_came_first():
+    def compared(**kinds):
+        rows = [row | {"model": model} for model, own in kinds.items() for row in rows_of(*own)]
+        return evenhand.compare_targets(rows, metrics=is_right)
+
+    steady, refusing = [(60, RIGHT)], [(30, REFUSAL), (30, RIGHT)]
+    before, now = compared(next=steady, live=refusing), compared(live=refusing, next=refusing)
+    assert find_causes(now, ScriptedJudge(by_words), against=before, causes={"refuses": ""}).grew == ["refuses"]

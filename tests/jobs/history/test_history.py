@@ -518,8 +518,11 @@ def test_a_named_run_pools_its_files_and_single_checks():
 
 def test_a_comparison_shows_its_last_target():
     for rate in (0.9, 0.9, 0.9, 0.2):
-        answers = [{"prompt": row["input"], "expected": "a", "v1": "a", "v2": row["output"]} for row in rows(rate)]
-        evenhand.compare_targets(answers, metrics="exact_match", name="prod")
+        answers = {row["input"]: row["output"] for row in rows(rate)}
+        targets = {"v1": lambda input: "a", "v2": lambda input, said=answers: said[input]}
+        evenhand.compare_targets(
+            [{"input": each, "expected": "a"} for each in answers], targets, "exact_match", name="prod"
+        )
     history = load_history("prod")
     assert [run.metrics["exact_match"].mean for run in history.runs] == [0.9, 0.9, 0.9, 0.2] and history.drift
 

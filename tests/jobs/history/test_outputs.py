@@ -121,4 +121,4 @@ def test_a_comparison_counts_the_questions_that_no_model_answered(blank_of_old, 
     for number in range(4):
         compare(number)
     compare(4, old=blank_of_old, new=40)
-    assert history().conclusion.startswith(f"Drift: rows with an output fell from 1.00 to {share:.2f}")
+    assert history().runs[-1].metrics[f"{SHARE} of new"].mean == pytest.approx(share) and not history()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evenhand import InputError, find_causes, score_file
+from evenhand import InputError, compare_targets, find_causes, score_file
 from evenhand.jobs.score.scored_by import is_mix
 from harness.server import Say
 from tests.jobs.history.test_evidence import history, score
@@ -78,3 +78,29 @@ def test_the_headline_names_the_greatest_fall_of_a_slice():
     for a, b in [(0.9, 0.9)] * 4 + [(0.4, 0.1)]:
         score(rows(a, topic="a") + rows(b, topic="b"), by="topic")
     assert "The greatest in a slice: exact_match where topic is b fell from 0.90 to 0.10" in history().conclusion
+
+
+def compare_file(**rates):
+    answers = [
+        row | {"model": model, "input": question["input"]}
+        for questions in [rows(1)]
+        for model, rate in rates.items()
+        for question, row in zip(questions, rows(rate), strict=True)
+    ]
+    return compare_targets(answers, metrics="exact_match", name="prod")
+
+
+@pytest.mark.parametrize(
+    ("newest", "fallen"),
+    [
+        ({"next": 0.9, "live": 0.6}, []),
+        ({"next": 0.2, "live": 0.6}, ["next"]),
+        ({"live": 0.6, "next": 0.2, "third": 0.9}, ["next"]),
+    ],
+)
+def test_each_model_of_a_compared_file_is_followed_whatever_the_order_of_its_rows(newest, fallen):
+    for _ in range(4):
+        compare_file(live=0.6, next=0.9)
+    compare_file(**newest)
+    assert [each.model for each in history().drift if each.model] == fallen
+    assert bool(history()) == (not fallen)

@@ -130,6 +130,7 @@ def test_a_page_shows_a_doubt_only_if_the_gate_has_one(suite, agent, cli, target
         ("refund", "re\u00adfu\u200bn\u2060d", True),
         ("can't", "can\u2019t", True),
         ("ORD-12", "ORD12", False),
+        ("102", "10\u00b2", False),
         ("\u2011", "ORD-12", False),
         ("\u200b", "ORD-12", False),
     ],

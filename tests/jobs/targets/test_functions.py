@@ -294,3 +294,12 @@ def test_an_async_function_that_misbehaves_fails_one_case_and_does_not_slow_its_
         result = compare_targets(ROWS, {"v1": rival, "v2": answer}, "exact_match")
     assert (result.targets["v1"].failed, result.targets["v2"].failed, result.coverage) == (0, 1, 1)
     assert max(each.before.latency for each in result.cases) < 1
+
+
+def test_an_earlier_output_that_is_judged_on_another_context_is_noted():
+    rows = [{"input": f"q{n}", "context": "Old.", "expected": "a"} for n in range(3)]
+    with evenhand.run() as run:
+        evenhand.score_file(rows, "exact_match", targets={"bot": lambda input: "a"})
+    assert not evenhand.score_file(rows, "exact_match", targets=[f"run:{run.id}"]).notes
+    with pytest.warns(evenhand.EvenhandWarning, match="1 case had another `context`"):
+        evenhand.score_file([rows[0] | {"context": "New."}, *rows[1:]], "exact_match", targets=[f"run:{run.id}"])

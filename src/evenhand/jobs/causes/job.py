@@ -205,7 +205,8 @@ def _read_runs(
     before = now.baseline()
     if against is not None:
         before = RunOutcomes.load(against, "the other result")
-        before = before.of_target(target if before.targets else None)
+        same_target = now.target if now.target in before.targets else None
+        before = before.of_target((target or same_target) if before.targets else None)
         if against is run or before.name == now.name:
             raise InputError(f"{now.name} cannot be held against itself. Give an earlier run, from `evenhand runs`.")
         if now.row_filter != before.row_filter:

@@ -95,7 +95,7 @@ class TargetComparison(Evaluation):
     has_trials: bool = field(default=False, repr=False)
     """Whether the changes count trials, and not cases."""
     skipped: SkippedBlanks | None = field(default=None, repr=False)
-    """The last target's blanks on the questions that no target answered, which are in no figure."""
+    """The blanks on the questions that no target answered, which are in no figure."""
     cases: Iterable[ComparedCase] = unstored_field()
     sliced_later: tuple[str, ...] = unstored_field()
     """The columns of `slices` that a report has added. They had no part in the verdict."""

@@ -480,17 +480,25 @@ def _column(items: Iterable[ScoredCase], name: str) -> str | None:
 
 
 def _scored_cases(evaluation: Evaluation) -> Iterator[ScoredCase]:
-    """Yield the scores that a history follows. Those of a comparison are its last target's own."""
+    """Yield the scores that a history follows. A comparison gives its last target's own, or each model's of a file."""
     match evaluation:
         case Scores():
             yield from evaluation.cases
         case TargetComparison():
-            last = next(reversed(evaluation.targets), None)
-            for compared in evaluation.cases:
-                if compared.overall and compared.after.target == last:
+            last, is_of_file = next(reversed(evaluation.targets), None), _is_of_file(evaluation)
+            for compared in (each for each in evaluation.cases if each.overall):
+                is_last = compared.after.target == last
+                if is_last and is_of_file:
+                    yield from (ScoredCase(compared.before.case, before) for before, _ in compared.results)
+                if is_last or is_of_file:
                     yield from (ScoredCase(compared.after.case, after) for _, after in compared.results)
         case Grades():
             yield from map(_as_score, evaluation)
+
+
+def _is_of_file(comparison: TargetComparison) -> bool:
+    """Return whether the targets are the models of a file of answers. Their order may then be only that of its rows."""
+    return not _made_outputs(comparison) and not any(name.startswith("run:") for name in comparison.targets)
 
 
 def _as_score(grade: Grade) -> ScoredCase:

@@ -264,8 +264,9 @@ class History(Evaluation):
         if not self.accepted:
             return self._verdict
         levels = [
-            f"{mean:.2f} for {each.key.name}"
-            for each in self.series
+            f"{mean:.2f} for {each.key.name}" + (f" on {standing.row_filter}" if self.filters[1:] else "")
+            for standing in self.filters
+            for each in standing.series
             if each.key.name in self.accepted and (mean := each.accepted_mean) is not None
         ]
         held = f" Later runs are held to about {listed(levels, 3, 160)}." if levels else ""

@@ -72,6 +72,13 @@ class Recorded(Target):
         }
         return replace(found, question=question, target=self.name, metric_faults=faults or None)
 
+    def had_another_context(self, question: Case) -> bool:
+        """Return whether a question's context is not the one in the run's file, and its output brings none."""
+        found = self._found.get(self.key(question))
+        if found is None or found.context is not None or question.context is None:
+            return False
+        return found.question.context is not None and found.question.shown("context") != question.shown("context")
+
     async def make(self, session: Session) -> Output:
         return self.find(session.question) or Output(session.question, self.name, unscored=ABSENT)
 

@@ -67,7 +67,7 @@ class TargetRunner:
         metrics: What the outputs will be judged by. With none, they are for pairs.
         slicer: Gives each question's slices.
         questions: One for each case and trial.
-        skipped: The last target's blanks that are in no question. One that is in a question counts as unscored.
+        skipped: The skipped blanks that are in no question. One that is in a question counts as unscored.
     """
 
     def __init__(
@@ -152,7 +152,7 @@ class TargetRunner:
         by_prompt = {InFile.key_of(next(iter(cases.values()))): cases for cases in prompts}
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
         runner = cls(answers.name, targets, metrics, answers.slicer)
-        gone = list(answers.skipped_with_prompt(targets[-1].name))
+        gone = list(answers.skipped_with_their_prompts())
         runner.skipped = SkippedBlanks.of(len(prompts), gone, answers.slicer.columns)
         for cases in prompts:
             for case in cases.values():
@@ -321,7 +321,7 @@ class TargetRunner:
         return self._records[target].resume(self._usable) if resume else []
 
     def _check_recorded(self, target: Recorded) -> list[str]:
-        """Raise `InputError` if an earlier run has no usable output, and return a note if it lacks some."""
+        """Raise `InputError` if an earlier run has no usable output, and return any notes on its outputs."""
         outputs = list(map(target.find, self._usable))
         found = [output for output in outputs if output and not output.unscored]
         asked = counted(len(outputs), "case")
@@ -330,7 +330,13 @@ class TargetRunner:
             raise InputError(summary)
         if all(output.failure or first_fault(output.case, self.metrics) for output in found):
             raise InputError(f"{summary} {found[0].failure or first_fault(found[0].case, self.metrics)}")
-        return [summary] if len(found) < len(outputs) else []
+        notes = [summary] if len(found) < len(outputs) else []
+        if changed := sum(map(target.had_another_context, self._usable)):
+            notes.append(
+                f"{counted(changed, 'case')} had another `context` in {target.name}. Its outputs are judged on the "
+                f"one in {self.name}, which they may never have seen."
+            )
+        return notes
 
     def _phases(self, question_count: int) -> Iterator[Iterable[_OutputToMake]]:
         """Yield the outputs to make, in groups that do not overlap in time.

@@ -620,8 +620,9 @@ def _without_typography(text: str) -> str:
     """Return a text with plain quotes, hyphens, spaces, ligatures and the like, and no invisible format character."""
     if text.isascii():
         return text
-    visible = "".join(each for each in text if category(each) != "Cf")
-    return normalize("NFKC", visible).translate(_STRAIGHT_QUOTES | _PLAIN_HYPHENS)
+    # A superscript or a fraction stays, as 10² is not 102.
+    plain = (each if category(each) == "No" else normalize("NFKC", each) for each in text if category(each) != "Cf")
+    return _composed("".join(plain)).translate(_STRAIGHT_QUOTES | _PLAIN_HYPHENS)
 
 
 def _is_about_typography(text: str) -> bool:
