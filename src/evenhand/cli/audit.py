@@ -46,7 +46,10 @@ def audit(
     by: By = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = AUDIT_RECHECK,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write each case, its label and the verdicts as .csv, .tsv, .json or .jsonl."
+        ),
     ] = None,
     seed: Seed = 0,
 ) -> None:

@@ -18,7 +18,7 @@ import typer
 from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.options import BaselinePath, By, Json, MaxDrop, Profile, RunId, print_json, with_options
+from evenhand.cli.options import BaselinePath, GateBy, Json, MaxDrop, Profile, RunId, print_json, with_options
 from evenhand.core.errors import Exit, InputError, SettingsError
 from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars
@@ -90,7 +90,7 @@ def ci(
         Literal["any", "new"], typer.Option(help="With new, gate on the baseline and let its failed tests fail.")
     ] = "any",
     max_drop: MaxDrop = None,
-    by: By = None,
+    by: GateBy = None,
     baseline: BaselinePath = None,
 ) -> None:
     """Run a test suite, and compare it with the baseline.

@@ -17,7 +17,7 @@ from evenhand.cli.metric_options import (
     TurnsOption,
     metrics_from_options,
 )
-from evenhand.cli.options import By, MaxDrop, ReadingOptions, input_paths, with_options
+from evenhand.cli.options import GateBy, MaxDrop, ReadingOptions, input_paths, with_options
 from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 
@@ -48,7 +48,7 @@ def compare(
     model: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="With no --target, the file's models, baseline first.")
     ] = None,
-    by: By = None,
+    by: GateBy = None,
     trials: Trials = 1,
     turns: TurnsOption = "last",
     adaptive: AdaptiveFlag = False,
@@ -62,7 +62,9 @@ def compare(
         typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct changes. Repeatable."),
     ] = None,
     label_scale: LabelScale = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv or .jsonl.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv, .tsv, .json or .jsonl.")
+    ] = None,
 ) -> None:
     """Say whether the last target is better than the first, and where it is worse.
 

@@ -27,7 +27,9 @@ def grade(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="per_turn or single_prompt. [default: as last time, or per_turn]")
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv, .tsv, .json or .jsonl.")
+    ] = None,
     by: By = None,
     id_prefix: Annotated[str, typer.Option(metavar="TEXT", help="Keeps these ids apart from other files'.")] = "",
     seed: Seed = 0,
@@ -75,7 +77,8 @@ def conversations(
     ] = None,
     by: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Figures for each of its values.")] = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json, or a report as .html.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the grades as .csv, .tsv, .json or .jsonl, or a report as .html."),
     ] = None,
     profile: Profile = None,
     json: Json = False,

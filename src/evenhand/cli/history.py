@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from evenhand.cli.command_run import exit_code
-from evenhand.cli.options import By, Json, Profile, print_json
+from evenhand.cli.options import GateBy, Json, Profile, print_json
 from evenhand.core.errors import Exit, InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _SUFFIXES = (".html", ".htm", ".md")
 
 def history(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What the runs were given as --name, or a suite's name.")],
-    by: By = None,
+    by: GateBy = None,
     since: Annotated[
         str | None, typer.Option(metavar="DAY", help="Leave out what ran before a day, such as 2027-01-31, or a run.")
     ] = None,

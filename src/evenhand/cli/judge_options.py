@@ -34,7 +34,7 @@ class JudgeOptions:
     offline: Annotated[bool, typer.Option("--offline", help="Use only cached replies.")] = False
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and send nothing.")] = False
     batch: Annotated[
-        bool, typer.Option("--batch", help="Use the provider's batch API: half the price, up to a day.")
+        bool, typer.Option("--batch", help="Use the provider's batch API: half the price, up to a day. Not for grade.")
     ] = False
     ray: Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Spread the calls over a Ray cluster.")] = None
     name: Annotated[

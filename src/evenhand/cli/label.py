@@ -27,7 +27,8 @@ def label(
     reading: ReadingOptions,
     files: Files,
     output: Annotated[
-        Path, typer.Option(metavar="FILE", help="The labels, as .csv or .jsonl. If it exists, it is resumed.")
+        Path,
+        typer.Option(metavar="FILE", help="The labels, as .csv, .tsv, .json or .jsonl. If it exists, it is resumed."),
     ] = Path("labels.csv"),
     size: Size = _USUAL_SIZE,
     rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="The question about each output.")] = None,

@@ -26,6 +26,10 @@ RunId = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`, or a run's file. [default: the last]")
 ]
 By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
+GateBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Test each of its values too. One that falls can fail a gate. Repeatable."),
+]
 Conditions = Annotated[
     list[str] | None, typer.Option("--where", metavar="COLUMN=VALUE", help="Keep only these rows. Repeatable.")
 ]

@@ -32,7 +32,7 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The suite.")] = Path("evals.yaml"),
     trials: Annotated[int | None, typer.Option(metavar="N", help="Run each target N times on each case.")] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Reuse the outputs of this suite's last run, if it did not finish.")
+        bool, typer.Option("--resume", help="Go on with the last run, if it was cut short or lost cases to an outage.")
     ] = False,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Require a baseline, as well as the rest of the gate.")
@@ -42,7 +42,9 @@ def run(
     seed: Seed = 0,
     max_drop: MaxDrop = None,
     baseline: BaselinePath = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the trials as .csv or .jsonl.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the trials as .csv, .tsv, .json or .jsonl.")
+    ] = None,
 ) -> None:
     """Run a suite's cases against its targets, and exit with 1 if its gate is not met.
 

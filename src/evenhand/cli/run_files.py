@@ -1,18 +1,29 @@
 """Defines `evenhand runs export` and `evenhand runs import`, which move a run between machines as one file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from evenhand.cli.options import Json, Profile, print_json
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 
 
+class _ExportCommand(TyperCommand):
+    """A command whose usage line shows that its optional argument comes first."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", "[RUN]", "FILE"]
+
+
 def export(
-    run: Annotated[str, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")],
-    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Such as run.evenhand.")] = None,
+    run: Annotated[
+        str, typer.Argument(metavar="[RUN] FILE", help="A run's id (default: the last run), and the file to write.")
+    ],
+    # An optional argument cannot come first, so the first one's help speaks for both.
+    file: Annotated[Path | None, typer.Argument(metavar="", hidden=True)] = None,
     profile: Profile = None,
     json: Json = False,
 ) -> None:
@@ -65,5 +76,5 @@ def import_(
 
 def add_commands(runs: typer.Typer) -> None:
     """Add both commands to `evenhand runs`."""
-    runs.command()(export)
+    runs.command(cls=_ExportCommand)(export)
     runs.command("import")(import_)

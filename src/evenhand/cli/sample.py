@@ -42,7 +42,9 @@ def sample(
     reading: ReadingOptions,
     files: Files,
     size: Size = 100,
-    output: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv or .jsonl file.")] = Path("labels.csv"),
+    output: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv, .tsv, .json or .jsonl file.")] = Path(
+        "labels.csv"
+    ),
     job: For = None,
     model: Models = None,
     keep: Keep = None,

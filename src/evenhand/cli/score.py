@@ -45,7 +45,9 @@ def score(
     threshold: Threshold = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
     fail_under: Annotated[float | None, typer.Option(metavar="MEAN", help="Exit 1 if a mean is lower.")] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows as .csv or .jsonl.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the rows as .csv, .tsv, .json or .jsonl.")
+    ] = None,
     labels: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct the mean. Repeatable."),

@@ -64,7 +64,7 @@ class TargetOptions:
         ),
     ] = None
     resume: Annotated[
-        bool, typer.Option("--resume", help="Reuse the outputs of this command's last run, if it did not finish.")
+        bool, typer.Option("--resume", help="Go on with the last run, if it was cut short or lost cases to an outage.")
     ] = False
 
     @property

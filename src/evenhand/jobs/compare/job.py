@@ -82,7 +82,7 @@ async def acompare_targets(
         models: With no `targets`, the source's models to compare, baseline first.
         repeats: How many times to sample the judge on each output. The scores are averaged.
         trials: How many times to run each target on each case. A file of answers says so in a `trial` column.
-        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
+        resume: Reuse the targets' outputs from the last run of this job, if it was cut short or met an outage.
         turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw cases at random, and stop once the answer is settled.
         seed: Sets any `sample`, and the order in which an adaptive job draws cases.

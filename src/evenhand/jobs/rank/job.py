@@ -72,7 +72,7 @@ async def arank_models(
         seed: Sets any `sample`, the resampling behind the intervals, and the adaptive schedule.
         by: A column or several, for a ranking on each of their values.
         targets: Functions, services or models that make the answers. The source then holds only the prompts.
-        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
+        resume: Reuse the targets' outputs from the last run of this job, if it was cut short or met an outage.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.

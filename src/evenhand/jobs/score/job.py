@@ -69,7 +69,7 @@ async def ascore_file(
         by: A column or several, for the same figures on each of their values.
         targets: Functions, services or models that make the outputs, in place of those in the source.
         trials: How many times to run each target on each case. A file of outputs says so in a `trial` column.
-        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
+        resume: Reuse the targets' outputs from the last run of this job, if it was cut short or met an outage.
         turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
         fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it

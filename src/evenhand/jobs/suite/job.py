@@ -225,7 +225,7 @@ async def arun_suite(
         path: The suite's file.
         judge: A judge or its name, in place of the file's. A metric that names its own keeps that.
         trials: How many times to run each target on each case, in place of the file's number.
-        resume: Reuse the targets' outputs from the last run of this suite, if it did not finish.
+        resume: Reuse the targets' outputs from the last run of this suite, if it was cut short or met an outage.
         fail_on_regression: Require a baseline. The rest of the gate still holds.
         max_drop: The fall that must be ruled out, in place of the file's.
         baseline: The baseline's file, if it is not the evenhand-baseline.json of the suite's project.
