@@ -211,8 +211,10 @@ def _is_named_like_a_secret(name: str) -> bool:
 
 def _is_distinctive(value: str, *, surely_a_credential: bool) -> bool:
     """Return whether a value could not be an ordinary word, number or path. Hiding one of those would garble cases."""
-    if len(value) < SHORT or _WORD.fullmatch(value) or _NUMBER.fullmatch(value):
+    if len(value) < SHORT or _WORD.fullmatch(value):
         return False
+    if _NUMBER.fullmatch(value):  # ADMIN_PASSWORD may be all digits. MAX_TOKENS is a quantity.
+        return surely_a_credential and value.isdecimal()
     if _PATH.fullmatch(value) and not _BASE64.fullmatch(value):  # One random key in 64 starts with a slash.
         return False
     has_letter = any(map(str.isalpha, value))
