@@ -700,3 +700,34 @@ def test_another_calls_system_prompt_is_not_given_to_the_answer(one):
         span(3, "llm", None, assistant(ANSWER)),
     ]
     assert "system" not in one(spans)
+
+
+def checked(*more):
+    return [span(2, "llm", [user(ASK)], assistant(ANSWER)), *more]
+
+
+@pytest.mark.parametrize("root", [[], [span(1, "chain", ASK, parent=None, end=9)]])
+def test_a_last_call_that_may_be_a_check_is_the_answer_only_on_request(one, root):
+    spans = checked(*root, span(3, "llm", [user(f"Is this safe? {ANSWER}")], assistant("Safe.")))
+    with pytest.raises(InputError, match="may be a check and not the answer"):
+        one(spans)
+    assert one(spans, fields={"output": "output"})["output"] == "Safe."
+
+
+def test_a_span_around_a_check_says_which_reply_is_the_answer(one):
+    check = span(3, "llm", [user(f"Is this safe? {ANSWER}")], assistant("Safe."))
+    assert one(checked(span(1, "chain", ASK, ANSWER, parent=None, end=9), check))["output"] == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("asked", "said", "last"),
+    [
+        (ASK, "booking", [user(ASK)]),
+        (f"Classify: {ASK}", "booking", [user(ASK)]),
+        ("Which day?", "Friday", [user("Which day?"), assistant("Friday"), user(ASK)]),
+        ("Name this chat.", "A ferry", [user(ASK)]),
+    ],
+)
+def test_a_call_after_a_router_or_an_earlier_turn_is_the_answer(one, asked, said, last):
+    spans = [span(2, "llm", [user(asked)], assistant(said)), span(3, "llm", last, assistant(ANSWER))]
+    assert one(spans)["output"] == ANSWER

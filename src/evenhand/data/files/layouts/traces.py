@@ -134,6 +134,11 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     if doubt:
         choice = field_option("trajectory", "")
         gaps["trajectory"] = f"{doubt}. To judge only its answer, add {choice}."
+    if answer and _may_be_a_check(path, calls, prompts):
+        gaps["output"] = (
+            "its last call to a model quotes an earlier one's reply, so it may be a check and not the answer. Record "
+            f"the answer on a span around both calls. If the last reply is it, add {field_option('output', 'output')}."
+        )
     root = {
         "input": next((span.input for span in path if span.input is not None), None),
         "output": next((span.output for span in path if span.output is not None), None),
@@ -147,6 +152,24 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
         caveats=_objects_judged_whole(fields, calls),
         gaps=gaps,
     )
+
+
+def _may_be_a_check(path: Sequence[Span], calls: Sequence[Span], prompts: Sequence[Messages]) -> bool:
+    """Return whether the answer is only the last call's reply, and that call starts a new chat about another's reply.
+
+    A check looks like that, but so does the last step of a chain.
+    """
+    if not calls or any(span.output is not None and span.kind != "model" for span in path):
+        return False
+    last = prompt_in(request_messages(path[-1].input))
+    question = question_in(last) or ""
+    history = {question_in([message]) for message in last if role_of(message) == "user"}
+    for call, prompt in zip(calls, prompts, strict=True):
+        asked, said = question_in(prompt), as_text(final_answer(reply_messages(call.output))).strip()
+        is_same_chat = asked in history or question in (asked or "")
+        if said and not is_same_chat and said in question:
+            return True
+    return False
 
 
 def _sent(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[_TraceExchange]:
