@@ -266,11 +266,18 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
 
 
 def _has_collapsed(sample: _Sample) -> bool:
-    """Return whether a metric fell, and no case passes it now, in any trial, though two or more did."""
-    if sample.part is not None or sample.measure != "metric" or _mean_fall(sample.pairs) <= TINY:
+    """Return whether a metric fell, and no case passes it now, in any trial, though two or more did.
+
+    Of many slices, one often does that by chance. So every unit of a slice must have passed, and as many as a proof
+    takes. An unchanged slice does that at most once in 1,024 times.
+    """
+    if sample.measure != "metric" or _mean_fall(sample.pairs) <= TINY:
         return False
     passed = [each for each in sample.observations if each.before.score is not None and not each.before.failed]
     units = {each.unit for each in passed}
+    scored_units = {each.unit for each in sample.observations if each.before.score is not None}
+    if sample.part is not None and (len(units) < FEWEST_TO_PROVE or units != scored_units):
+        return False
     # Cases may share a unit, but one case has each trial only once.
     are_several = len(units) > 1 or any(count > 1 for count in Counter(each.trial for each in passed).values())
     now = [each.after for each in sample.observations if is_judged(each.after)]

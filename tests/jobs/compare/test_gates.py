@@ -360,3 +360,15 @@ def test_ties_that_rule_out_the_drop_are_not_called_too_few():
     passed, undecided = (compare_targets(rows, metrics=lambda output: 1.0, max_drop=drop) for drop in (0.15, 0.01))
     assert passed.passed and passed.conclusion.endswith("for every metric. v2 ties with v1 on each of 60 cases.")
     assert not undecided.passed and "too few to rule out a change" in undecided.conclusion
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "code"), [("11111", "00000", 3), ("1111", "0000", 0), ("11111", "10000", 0), ("111110", "000000", 0)]
+)
+def test_a_slice_of_five_that_collapses_is_in_doubt(cli, project, was, now, code):
+    before = [*map(int, was)] + [0] * 20 + [1] * 80
+    after = [*map(int, now)] + [1] * 12 + [0] * 14 + [1] * 74
+    topics = ["refunds"] * len(was) + ["a", "b"] * 50
+    result = cli(*answers(project, before, after, topics), "--by", "topic", "--fail-on-regression")
+    assert result.code == code
+    assert ("no case passes it now" in result.json["conclusion"]) == bool(code)
