@@ -119,3 +119,14 @@ def test_an_id_that_another_file_used_has_a_way_on_that_deletes_nothing(cli):
     assert cli(*GRADE, "--id-prefix", "june-").code == 0
     assert [load_conversation(id)["total"] for id in ("1", "june-1")] == [25, 0]
     assert cli(*GRADE, "--map", "id=", "--json").json["results"][0]["id"].startswith("chat-")
+
+
+def test_grades_from_another_judges_facts_say_so_and_how_to_have_them_read_afresh(interview, rows, server):
+    first = grade_file(rows[:2], interview, "openai:gpt-4o-mini")
+    assert grade_file(rows[:2], interview, "openai:gpt-4o-mini").conclusion == first.conclusion
+    assert "recorded by" not in first.conclusion
+    mixed = grade_file(rows[:3], interview, "openai:gpt-4o")
+    assert "2 grades rest on facts that were recorded by openai:gpt-4o-mini, not by openai:gpt-4o." in mixed.conclusion
+    assert "id_prefix" in mixed.conclusion
+    afresh = grade_file(rows[:3], interview, "openai:gpt-4o", id_prefix="new-")
+    assert [grade.judges for grade in afresh] == [["openai:gpt-4o"]] * 3 and "recorded by" not in afresh.conclusion

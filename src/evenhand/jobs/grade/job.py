@@ -1,16 +1,18 @@
 """Grading a file of finished conversations."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from evenhand.core.advice import as_typed
-from evenhand.core.errors import InputError
+from evenhand.core.advice import as_typed, option
+from evenhand.core.errors import EvenhandError, InputError
+from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import ReadOptions, Source
-from evenhand.jobs.grade.asking import checklist_judge
+from evenhand.jobs.grade.asking import TaskQuestion, checklist_judge
 from evenhand.jobs.grade.cohort import GradeReference, Grades
 from evenhand.jobs.grade.grades import Grade
 from evenhand.jobs.grade.images import GradedMessages, check_seen
@@ -20,6 +22,7 @@ from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.selection import SelectedCases, followed, seeded
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import JudgeLike
+from evenhand.judging.judges.registry import resolve_judge
 from evenhand.llm.gateway import blocking, current_run, stream
 from evenhand.store.conversations import ConversationStore
 
@@ -85,10 +88,28 @@ async def agrade_file(
             grades_by_slice[key].append(grade)
     min_coverage = run.settings.min_coverage
     slices = slicer.ordered({key: Grades.of(members, min_coverage) for key, members in grades_by_slice.items()})
-    return await finish(recording, replace(Grades.of(grades, min_coverage), slices=slices))
+    whole = Grades.of(grades, min_coverage)
+    conclusion = " ".join(filter(None, [whole.conclusion, _about_other_judges(grades, judge)]))
+    return await finish(recording, replace(whole, conclusion=conclusion, slices=slices))
 
 
 grade_file = blocking(agrade_file)
+
+
+def _about_other_judges(grades: Sequence[Grade], given: JudgeLike | None) -> str:
+    """Return what to say if the records held another judge's facts, which are never asked again."""
+    try:
+        judge = resolve_judge(given)
+    except EvenhandError:  # Grades that are on record need no judge.
+        return ""
+    others = [set(grade.judges) - {judge.name, judge.name_for(TaskQuestion.metric)} for grade in grades]
+    if not (count := sum(map(bool, others))):
+        return ""
+    return (
+        f"{counted(count, 'grade')} {'rests' if count == 1 else 'rest'} on facts that were recorded by "
+        f"{listed(sorted(set().union(*others)))}, not by {judge.name}. "
+        f"To have it read them afresh, give a new {option('id_prefix')}."
+    )
 
 
 def _check_cases(cases: Cases, slicer: Slicer, checklist: Checklist, id_prefix: str, judge: JudgeLike | None) -> None:
