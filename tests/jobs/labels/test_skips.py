@@ -46,8 +46,19 @@ def test_skipped_rows_decide_no_gate(label, mark, conclusive, falls_short):
 
 @pytest.mark.parametrize(("labelled", "skipped"), [(40, 0), (180, 20)])
 def test_blanks_in_the_files_own_column_are_skips_if_most_rows_have_a_label(labelled, skipped):
-    rows = [row | {"label": "yes" if row["id"] < labelled else ""} for row in ROWS]
+    rows = [row | {"label": "yes" if row["id"] * 37 % 200 < labelled else ""} for row in ROWS]
     assert score_file(rows, "exact_match", labels=rows).corrected.overall.skipped == skipped
+
+
+@pytest.mark.parametrize("block", [range(60), range(70, 130), range(190, 200)])
+def test_labels_on_one_block_of_rows_are_refused_unless_the_rows_were_shuffled(block):
+    rows = [row | {"label": "yes" if row["id"] in block else ""} for row in ROWS]
+    for labels in (rows, [row for row in rows if row["label"]]):
+        with pytest.raises(InputError, match=r"bunched in .* not a random sample"):
+            score_file(ROWS, "exact_match", labels=labels)
+    numbered = [row | {"label_order": row["id"] + 1} for row in rows]
+    found = score_file(numbered, "exact_match", labels=numbered).corrected.overall
+    assert (found.labels, found.skipped) == (len(block), block.start)
 
 
 def test_raters_who_split_one_sample_are_told_to_keep_only_their_own_rows():

@@ -58,7 +58,7 @@ def test_labels_from_two_of_eleven_systems_give_no_overall_figure(data):
 
 
 def test_labels_on_the_rows_that_the_judge_failed_correct_nothing():
-    rows = [{"id": n, "output": f"answer {n}"} for n in range(200)]
+    rows = [{"id": n, "output": f"answer {n}"} for n in sorted(range(200), key=lambda n: n * 37 % 200)]
     labels = [{"id": n, "label": n % 2} for n in range(30)]
     with pytest.warns(EvenhandWarning, match="the judge's verdict"):
         found = score_file(rows, lambda output: number(output) / 200, labels=labels)

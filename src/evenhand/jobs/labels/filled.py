@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ from evenhand.data.case import Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
-from evenhand.evidence.label_correction import DrawnLabels
+from evenhand.evidence.label_correction import DrawnLabels, has_long_gap
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.jobs.answers import ModelAnswers, cases_in
@@ -24,7 +25,7 @@ from evenhand.jobs.labels.gaps import refuse_gaps
 from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow, with_zeros_restored
-from evenhand.jobs.labels.sampling import output_frame, pair_frame, pair_id_function, sample_id_function
+from evenhand.jobs.labels.sampling import ORDER_COLUMN, output_frame, pair_frame, pair_id_function, sample_id_function
 from evenhand.jobs.labels.shown_texts import check_output_row
 from evenhand.jobs.labels.sides import facing
 from evenhand.jobs.labels.skips import skipped_ids
@@ -137,9 +138,11 @@ def output_labels(
     sample_id = sample_id_function(cases)
     unmatched = dict(sample.by_id)
     ids, corrected_ids, labels, by_number_alone = [], [], [], False
-    for case in cases:
+    places_by_model = defaultdict[str | None, list[int]](list)
+    for place, case in enumerate(cases):
         ids.append(str(sample_id(case)).lstrip("'"))
         if not models or case.model in models:
+            places_by_model[case.model].append(place)
             corrected_ids.append(ids[-1])
         filled = unmatched.pop(ids[-1], None)
         labels.append(math.nan if filled is None else sample.label(filled))
@@ -160,7 +163,20 @@ def output_labels(
     is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)
     skipped = skipped_ids(tables, rows, sample.by_id, is_draw=not is_sparse_column)
     drawn = DrawnLabels(np.array(labels), np.array([each in skipped for each in ids], dtype=bool))
+    if not any(each.row.text(ORDER_COLUMN) for each in rows):
+        for places in places_by_model.values():  # A file may list one model after another, with labels for only one.
+            _refuse_bunched(drawn[np.array(places)], cases.name, sampler)
     return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
+
+
+def _refuse_bunched(labels: DrawnLabels, file: str, sampler: str) -> None:
+    """Refuse labels that no draw would have placed so, such as on the top rows. A skipped row was drawn too."""
+    if has_long_gap(np.where(labels.skipped, 0, labels.values)):
+        raise InputError(
+            f"The labels are bunched in one part of {file}, so they are not a random sample and correct nothing. "
+            f"Label a table that {sampler} drew from that file. If you shuffled the rows before labelling from the "
+            f"top, number them from 1 in a `{ORDER_COLUMN}` column."
+        )
 
 
 def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion) -> DrawnLabels:

@@ -248,7 +248,8 @@ def exchanged(row):
 
 
 def scored(labels):
-    result = score_file(ONE_MODEL, rough_quality, labels=labels, fail_under=0.6)
+    shuffled = random.Random(7).sample(ONE_MODEL, len(ONE_MODEL))  # Labels on the top rows would be no random sample.
+    result = score_file(shuffled, rough_quality, labels=labels, fail_under=0.6)
     return result.corrected, result.conclusion
 
 
