@@ -550,3 +550,13 @@ def test_a_comparison_is_held_against_the_same_model_whichever_row_came_first():
     steady, refusing = [(60, RIGHT)], [(30, REFUSAL), (30, RIGHT)]
     before, now = compared(next=steady, live=refusing), compared(live=refusing, next=refusing)
     assert find_causes(now, ScriptedJudge(by_words), against=before, causes={"refuses": ""}).grew == ["refuses"]
+
+
+def test_a_runs_only_model_can_be_held_against_the_same_one_of_several():
+    def of(model, *kinds):
+        return [row | {"model": model} for row in rows_of(*kinds)]
+
+    small = of("small", (30, REFUSAL), (30, RIGHT))
+    before, now = score_file(of("big", (60, RIGHT)) + small, is_right), score_file(small, is_right)
+    asked = {"judge": ScriptedJudge(by_words), "against": before, "causes": {"refuses": ""}}
+    assert find_causes(now, **asked).grew == ["refuses"] and not find_causes(now, **asked, target="small").grew

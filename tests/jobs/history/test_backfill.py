@@ -93,3 +93,15 @@ def test_a_gap_that_was_filled_says_so():
     score(file, judged())
     assert "1 of 2 runs (1 filled later)" in str(history().section())
     assert history().document().facts["Gaps"] == "1 (1 filled later)"
+
+
+@pytest.mark.parametrize(("rate", "others"), [(0.3, 0), (0.3, 160), (0.85, 160)])
+def test_a_run_that_is_far_down_or_has_mostly_other_rows_stays_the_newest(rate, others):
+    missed = with_ids(rows(rate))
+    score(with_ids(rows(0.9)), judged())
+    score(missed, judged(is_down=True))
+    for _ in range(5):
+        score(with_ids(rows(0.9)), judged())
+    score(missed + with_ids(rows(rate, others)), judged())
+    assert history().runs[-1].metrics["right"].mean == pytest.approx(rate)
+    assert bool(history()) == (rate > 0.8)

@@ -137,6 +137,12 @@ class RunOutcomes:
         return list(dict.fromkeys(name for own in names for name in own))
 
     @property
+    def _only_models(self) -> set[str | None]:
+        """The model of each scoring that has only one."""
+        scorings = (each for each in self.evaluations if isinstance(each, Scores))
+        return {summary.only_model for each in scorings for summary in each.metrics.values()}
+
+    @property
     def row_filter(self) -> RowFilter:
         return RowFilter.of(each.selection for each in self.evaluations)
 
@@ -164,6 +170,8 @@ class RunOutcomes:
         if target is None:
             is_one_comparison = len(self.evaluations) == 1 and isinstance(self.evaluations[0], TargetComparison)
             return replace(self, target=self.targets[-1]) if is_one_comparison else self
+        if not self.targets and target in self._only_models:
+            return self
         if not self.targets:
             raise InputError(f"{option('target')} picks one of several targets or models, and {self.id} has only one.")
         if target not in self.targets:

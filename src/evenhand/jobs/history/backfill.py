@@ -23,7 +23,8 @@ def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> lis
     def fills(place: int, gap: int) -> bool:
         for metric in rows_at(place).keys() & rows_at(gap).keys():
             scored = (rows_at(at).get(metric) for at in reversed(range(place)) if not runs[at].gap)
-            if _are_rows_of(rows_at(place)[metric], rows_at(gap)[metric], filter(None, scored)):
+            own, missed = rows_at(place)[metric], rows_at(gap)[metric]
+            if _are_rows_of(own, missed, filter(None, scored), broke_off=not runs[gap].readings):
                 return True
         return False
 
@@ -33,7 +34,9 @@ def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> lis
     for place, run in enumerate(runs):
         filled = [gap for gap in open_gaps if fills(place, gap)]
         if filled and times[filled[-1]] != max(times[:place]):
-            times[place] = times[filled[-1]]
+            latest = max((at for at in range(place) if not runs[at].gap), key=lambda at: (times[at], at), default=None)
+            if latest is None or not _is_plainly_lower(run, runs[latest]):
+                times[place] = times[filled[-1]]
         if not run.gap:
             open_gaps = [gap for gap in open_gaps if gap not in filled]
             for gap in filled:
@@ -44,12 +47,21 @@ def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> lis
     return [replace(run, work=replace(run.work, started=runs[time].work.started)) for time, run in in_order]
 
 
-def _are_rows_of(run: GivenRows, gap: GivenRows, scored: Iterable[GivenRows]) -> bool:
+def _is_plainly_lower(run: RunReadings, latest: RunReadings) -> bool:
+    """Such a run stays the newest. It may be a bad version that is back, and older runs must not end its fall."""
+    ours, theirs = (each.pooled or each.readings for each in (run, latest))
+    lows = {key.measure: each.mean.low for key, each in theirs.items() if each and not key.column}
+    return any(each.mean.high < lows.get(key.measure, 0) for key, each in ours.items() if each and not key.column)
+
+
+def _are_rows_of(run: GivenRows, gap: GivenRows, scored: Iterable[GivenRows], *, broke_off: bool) -> bool:
     """Return whether a run was given a gap's rows. `scored` has those of the earlier runs that are no gaps."""
     if run.is_drawn_like(gap) or run.is_nearly_within(gap):
         return True
     # The gap may have only some of its file's rows, as it drew a sample or broke off, or their outputs were mended.
-    if _shared(run, gap) < max(FEWEST_NEW_ROWS, min(len(run.keys), len(gap.keys)) / 2):
+    # Otherwise a run that is mostly other rows has caught up, and is of its own time.
+    size = min(len(run.keys), len(gap.keys)) if broke_off or gap.drawn_from else len(run.keys)
+    if _shared(run, gap) < max(FEWEST_NEW_ROWS, size / 2):
         return False
     # A log, fixed cases and stock answers share that many too, but also with the runs that were scored.
     return all(_shared(run, each) < run.enough for each in scored)

@@ -270,7 +270,8 @@ class History(Evaluation):
             if each.key.name in self.accepted and (mean := each.accepted_mean) is not None
         ]
         held = f" Later runs are held to about {listed(levels, 3, 160)}." if levels else ""
-        return f"Accepted: {listed(self.accepted, 3, 120)}.{held} {self._verdict}"
+        accepted = f"Accepted: {listed(self.accepted, 3, 120)}.{held}"
+        return f"{self._verdict} {accepted}" if self.drift or self.doubts else f"{accepted} {self._verdict}"
 
     @property
     def _filled(self) -> str:
