@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evenhand.jobs.trust.label.server import LabelServer
 
 _USUAL_SIZE = 100
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @with_options
@@ -154,14 +155,22 @@ def _serve(server: "LabelServer", labels: "LabelFile", no_browser: bool, json: b
     else:
         print(server.url)
     sys.stdout.flush()
-    note(f"{_progress(labels)} Open that address to label. Each label is saved at once, and Ctrl-C stops.")
-    if not no_browser:
-        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
+        for each in _STOP_SIGNALS:
+            signal.signal(each, _stop_once)
+        note(f"{_progress(labels)} Open that address to label. Each label is saved at once, and Ctrl-C stops.")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
         server.serve_forever()
     server.desk.lock.acquire()  # A label on its way to the disk gets there, and no other starts.
     labels.sync()
+
+
+def _stop_once(*_: object) -> None:
+    """Stop serving. A second signal must not break into the last save, or into Python's own shutdown."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _progress(labels: "LabelFile") -> str:

@@ -185,3 +185,16 @@ def test_an_id_that_two_calls_share_ties_no_result_to_either():
     assert numbered(weather("xx")).splitlines()[3:5] == ["4. tool returns: 30C", "5. tool returns: 2C"]
     panel = shown([{"output_a": weather("xx"), "output_b": chat("", "x")}])[1]
     assert panel[2:4] == ["tool returns: 30C", "tool returns: 2C"]
+
+
+def test_an_answer_that_ends_in_a_call_is_shown_as_a_call():
+    question, call = chat(0, "x")[:2]
+    sides = {"output_a": [question, call], "output_b": [question, call | {"content": "Wait"}]}
+    assert shown([sides])[1:] == [["assistant calls x: "], ["assistant: Wait", "assistant calls x: "]]
+    for row, heading in [
+        ({"messages": [question, call]}, "assistant calls x"),
+        ({"input": "Q", "output": call}, "assistant calls x"),
+        ({"input": "Q", "output": "[calls x({})]"}, ""),
+    ]:
+        [answer] = case_panels(next(iter(output_pool([row]))).cells)["answers"]
+        assert [each.heading for each in answer.passages] == [heading]

@@ -1,6 +1,7 @@
 """Who the server answers, and what it tells them."""
 
 import json
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -83,3 +84,14 @@ def test_the_command_draws_from_a_recorded_comparison(cli, sheet, monkeypatch, o
     monkeypatch.setattr("evenhand.cli.label.signal.signal", lambda *arguments: None)
     ran = cli("label", f"run:{run}", "-n", 3, "--no-browser", *options)
     assert (ran.code, len(sheet.read())) == (0, rows) and f"run:{run}:new" in ran.err
+
+
+def test_more_signals_do_not_break_into_the_stop(spawn):
+    write_rows("rows.csv", ROWS)
+    process = spawn("label", "rows.csv", "--no-browser")
+    assert any("Open that address" in line for line in process.stderr)
+    while process.poll() is None:
+        process.terminate()
+        time.sleep(0.001)
+    said = process.stderr.read()
+    assert "0 of 3 are labelled" in said and "Traceback" not in said and "Interrupt" not in said

@@ -1,7 +1,7 @@
 """Laying out a case for the labelling page. It shows no id, model's name or column that a judge would not see."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -10,9 +10,10 @@ from evenhand.core.text import as_text, printable, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.shapes import TRAJECTORY_COLUMNS
 from evenhand.data.chats.conversations import conversation_in, is_conversation, place_of_output
-from evenhand.data.chats.parsing import parse_messages
-from evenhand.data.chats.parts import ReasoningPart, without_parts
-from evenhand.data.values import is_transcript
+from evenhand.data.chats.messages import message_text
+from evenhand.data.chats.parsing import calls_of, parse_messages
+from evenhand.data.chats.parts import ChatMessage, ReasoningPart, without_parts
+from evenhand.data.values import is_transcript, reply_steps
 from evenhand.jobs.labels.sampling import CaseCells, Cells
 from evenhand.jobs.trust.label.passages import Passage, chat_passages, text_passage
 
@@ -132,15 +133,27 @@ def _answer_panels(cells: Cells) -> list[CasePanel]:
     columns = [column for column in _ANSWER_TITLES if column in cells]
     outputs = cells.outputs if isinstance(cells, CaseCells) else [cells[column] for column in columns]
     panels = []
-    for column, output in zip(columns, outputs, strict=False):
+    for side, (column, output) in enumerate(zip(columns, outputs, strict=False)):
         steps = cells.get(_TRAJECTORY_OF_ANSWER.get(column, ""))
         passages = list(_passages("trajectory", steps))
         if is_transcript(output):
             passages += chat_passages(without_parts(parse_messages(output), ReasoningPart))
         elif place_of_output(steps, cells[column]) is None:  # Otherwise the steps have shown it.
-            passages += _passages("output", cells[column])
+            calling = _answer_with_calls(cells.cases[side]) if isinstance(cells, CaseCells) else []
+            passages += chat_passages(calling) if calling else _passages("output", cells[column])
         panels.append(CasePanel(name="answer", title=_ANSWER_TITLES[column], passages=passages))
     return panels
+
+
+def _answer_with_calls(case: Case) -> list[ChatMessage]:
+    """Return the messages of an answer that calls a tool, if they hold just what a judge reads of it."""
+    place = place_of_output(case.trajectory, case.output)
+    steps = reply_steps(case.output) if place is None else parse_messages([case.trajectory[place]])
+    if not steps or not any(calls_of(steps)):
+        return []
+    messages = [each for each in without_parts(steps, ReasoningPart) if isinstance(each, ChatMessage)]
+    messages = [replace(each, details={}) for each in messages]  # A provider's reply would name its model there.
+    return messages if "\n".join(map(message_text, messages)) == case.shown("output") else []
 
 
 def _endings(cells: Cells) -> Sequence[list[Any]]:
