@@ -144,7 +144,14 @@ def test_a_lucky_lead_over_the_constant_guess_is_unproven():
     labelled = rows([(0.5, True)] * 80 + [(0.1, False)] * 14 + [(0.1, True)] * 6)
     found = align_judge(labelled, reader(), metric=GOOD, seed=1)
     assert found.finding == "better" and found.correlation.low > 0 and found.lead.low < 0 < found.lead.estimate
-    assert not found.improved and found.conclusion.endswith("its lead over a constant guess could be chance.")
+    assert not found.improved and found.conclusion.startswith("The lead over a constant guess is unproven: agreement")
+
+
+def test_labels_and_verdicts_are_shown_on_the_peoples_scale():
+    labelled = rows([(0.25, 2), (0.75, 4), (1, 5)] * 20 + [(0.25, 5)] * 6)
+    found = align_judge(labelled, reader(), metric=GOOD, label_scale=(1, 5))
+    said = [[each.verdict for each in found._whole_case(case).opinions[:2]] for case in found.disagreements]
+    assert ["5", "2"] in said
 
 
 def test_the_split_takes_whole_units_by_the_rule_of_every_job():

@@ -64,7 +64,7 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
     gain = agreement_change(1 - np.abs(before - labels), 1 - gaps_after, units, ChangeRule.of(settings))
     assert gain.interval is not None
     constant_agreement = 1 - np.abs(labels - median_low(labels[both_scored].tolist()))
-    lead = agreement_change(constant_agreement, 1 - gaps_after, units, ANY_LEAD)
+    lead = agreement_change(constant_agreement, np.where(both_scored, 1 - gaps_after, np.nan), units, ANY_LEAD)
     cases = [
         HeldOutCase(
             id=label.id,

@@ -148,6 +148,7 @@ async def aalign_judge(
         measure_alignment(task, judge_name, split, outcome),
         judge=aligned,
         raters=raters,
+        scale=cases.scale,
         disputes_left_out=cases.disputes_left_out,
         notes=tuple(notes),
     )

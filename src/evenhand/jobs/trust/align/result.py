@@ -16,6 +16,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.evidence.changes import Finding, finding_of_interval
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.optimize.result import about_untried
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
@@ -68,6 +69,7 @@ class Alignment(Evaluation):
         question: The metric or criteria that it was aligned on.
         pairs: Whether the cases are pairs, rather than single outputs.
         pass_or_fail: Whether every label is a pass or a fail.
+        scale: The lowest and highest label, if they are points on a scale.
         learnt: The calibration, examples and guidelines.
         trained_on: How many labels it learnt from.
         held_out: How many labels were kept for the check.
@@ -102,6 +104,7 @@ class Alignment(Evaluation):
     held_out: int
     min_coverage: float
     coverage: float = 0.0
+    scale: Scale | None = None
     before: float | None = None
     after: float | None = None
     constant: float | None = None
@@ -200,10 +203,11 @@ class Alignment(Evaluation):
         if not self.conclusive:
             return "Inconclusive: the search stopped before it found anything that helped."
         if not self.learnt:
-            return f"No gain: nothing that was tried helped, so agreement stays at {self.before:.2f} on {labels}."
+            stays = f"agreement stays at {self.before:.2f} on {self._scored_labels}"
+            return f"No gain: nothing that was tried helped, so {stays}."
         low, high = self.gain_interval
         change = (
-            f"agreement went from {self.before:.2f} to {self.after:.2f} on {labels} "
+            f"agreement went from {self.before:.2f} to {self.after:.2f} on {self._scored_labels} "
             f"({self.gain:+.2f}, 95% interval {low:+.2f} to {high:+.2f})"
         )
         if self.improved:
@@ -213,7 +217,7 @@ class Alignment(Evaluation):
         if not self.promising:
             return f"No gain: {change}, but a constant guess gets {self.constant:.2f}."
         if self.finding == "better":
-            return f"The gain is unproven: {change}, but its lead over a constant guess could be chance."
+            return f"The lead over a constant guess is unproven: {change}, but a guess gets {self.constant:.2f}."
         if low > 0:
             return f"No gain: {change}, which is less than min_effect."
         return f"The gain is unproven: {change}, which could be chance."
@@ -288,7 +292,7 @@ class Alignment(Evaluation):
             "Saved": self.saved,
         }
         blocks: list[Block] = [
-            Table(f"On {counted(self.held_out, 'held-out label')}", ["Judge", "Agreement"], agreement),
+            Table(f"On {self._scored_labels}", ["Judge", "Agreement"], agreement),
             Facts([(label, text) for label, text in facts.items() if text]),
         ]
         if self.learnt.guidelines:
@@ -297,6 +301,13 @@ class Alignment(Evaluation):
         blocks.append(Table("Examples", ["Case", "Verdict"], examples, text_columns=(0, 1)))
         blocks += [Facts([("Next", self.next_step)]), self._listing()]
         return Section("Alignment", self.conclusion, blocks, self.notes)
+
+    @property
+    def _scored_labels(self) -> str:
+        labels = counted(self.held_out, "held-out label")
+        if self.lead is None or self.coverage == 1:  # One that 0.2.0 stored has no lead, and keeps its words.
+            return labels
+        return f"{round(self.coverage * self.held_out):,} of {labels}"
 
     def _evidence_facts(self) -> dict[str, str]:
         facts = {}
@@ -354,6 +365,9 @@ class Alignment(Evaluation):
     def _verdict_text(self, verdict: float | None) -> str:
         if verdict is None:
             return "unscored"
+        if self.scale:
+            low, high = self.scale
+            return f"{round(low + verdict * (high - low), 2):g}"
         if self.pairs and verdict in _PAIR_VERDICTS:
             return _PAIR_VERDICTS[verdict]
         if self.pass_or_fail and verdict in SCORE_SIDES:
