@@ -155,6 +155,8 @@ def standings(
         standing = replace(standing, coverage=coverage, thin_on=thin_on)
         if standing.doubt and _is_settled_where_scored(labels, verdicts[judge], asked[judge], units, guesses):
             standing = _in_doubt(standing, "unscored")
+        if standing.doubt == "few cases" and _rests_on_unscored(labels, verdicts[judge], asked[judge], units, guesses):
+            standing = _in_doubt(standing, "unscored")
         if standing.finding == "as good" and coverage < min_coverage - TINY:
             standing = _in_doubt(standing, "unscored")
         if standing.finding == "as good":
@@ -196,7 +198,23 @@ def _is_settled_where_scored(
 ) -> bool:
     """Return whether a judge left shared cases unscored, and the rest alone would prove a finding."""
     shared, scored = labels.shared & asked, np.isfinite(verdicts)
-    test = None if scored[shared].all() else _test(labels.of_cases(shared & scored), verdicts, units, guesses)
+    return not scored[shared].all() and _is_settled(labels.of_cases(shared & scored), verdicts, units, guesses)
+
+
+def _rests_on_unscored(
+    labels: RaterLabels, verdicts: Floats, asked: Mask, units: Groups, guesses: Floats | None
+) -> bool:
+    """Return whether the shared cases that a judge left unscored would prove a finding, all right or all wrong."""
+    own = labels.of_cases(labels.shared & asked)
+    if np.isfinite(verdicts[own.cases]).all():
+        return False
+    mean = own.by_case(own.values)
+    extremes = mean.round() if labels.nominal else mean, 1 - mean.round()
+    return any(_is_settled(own, np.where(np.isnan(verdicts), each, verdicts), units, guesses) for each in extremes)
+
+
+def _is_settled(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats | None) -> bool:
+    test = _test(labels, verdicts, units, guesses)
     return test is not None and min(test.as_good_p_value, test.difference.fall_p_value) <= LEVEL / 2
 
 

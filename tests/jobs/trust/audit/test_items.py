@@ -130,3 +130,20 @@ def test_bad_labels_are_refused_before_any_call(rows, server, change, message):
     with pytest.raises(InputError, match=message):
         audit_checklist(change(rows), CHECKLIST)
     assert not server.calls
+
+
+def test_judges_with_different_gaps_are_compared_on_the_same_cases(server):
+    def answer(call):
+        number = int(call.section("output").split()[0])
+        is_shy = call.model == "gpt-4o-mini"
+        if is_shy and number < 4:
+            return error(400)
+        is_right = number != 4 if is_shy else number >= 4
+        return {id: {"covered": (number % 2 == 1) == is_right, "quote": "text"} for id in call.schema["properties"]}
+
+    server.handler = answer
+    rows = [{"id": n, "output": f"{n} text", "covered": IDS if n % 2 else []} for n in range(104)]
+    audit = audit_checklist(rows, CHECKLIST, ["gpt-4o-mini", "gpt-4o"])
+    assert [each.agreement.estimate for each in audit.judges] == pytest.approx([99 / 100, 100 / 104])
+    assert [each.agreement.estimate for each in audit.in_common] == pytest.approx([99 / 100, 1])
+    assert audit.conclusion.startswith("gpt-4o agrees")

@@ -615,10 +615,12 @@ def test_a_standing_that_is_not_known_says_why_and_what_would_settle_it(monkeypa
     result = audit_judges(team(600, 0.01, "xy") + crowd, verdicts=verdicts)
     assert {name: each.doubt for name, each in result.raters.judges.items()} == {
         "j": "busiest raters",
-        "k": "few cases",
+        "k": "unscored",
     }
     told = result.conclusion + str(next(result.raters.blocks()))
-    assert "worse than the raters who labelled most" in told and "Too few independent cases" in told
+    assert "worse than the raters who labelled most" in told and "What it did not score could decide it" in told
+    few = audit_judges(team(12), verdicts=judge("k", 12, lambda n: 0.2))
+    assert few.raters.judges["k"].doubt == "few cases" and "Too few independent cases" in few.conclusion
 
 
 def test_asking_again_cannot_average_away_a_judges_changes_of_mind():
@@ -969,3 +971,52 @@ def test_a_fitted_threshold_is_not_passed_off_as_the_one_held_against_the_raters
     result = audit_judges(labels, verdicts=verdicts, scale=(1, 5), label_scale=(1, 5), threshold=0.7)
     assert "agrees with the raters' mean on 100.0%" in result.conclusion
     assert result.conclusion.endswith(f"at a threshold of 0.7, and says nothing of {result.recommended.threshold:g}.")
+
+
+def table(result, caption):
+    return next(each for each in result.section().blocks if getattr(each, "caption", "").startswith(caption))
+
+
+def unscored_on(skipped, verdicts):
+    return [row | {"score": None} if row["id"] in skipped else row for row in verdicts]
+
+
+def disputed(rows):
+    return {n for n in range(300) if len({row["label"] for row in rows if row["id"] == n}) > 1}
+
+
+def test_a_rater_stands_beside_a_judge_on_the_cases_that_it_scored():
+    rows = team(error=0.05, raters="xy")
+    result = audit_judges(rows, verdicts=unscored_on(disputed(rows), judge("j", error=lambda n: 0.03)))
+    rater, scored = result.raters.by_rater["x"], 300 - len(disputed(rows))
+    assert rater.agreement < rater.judges["j"] < rater.where_scored["j"] == 1 and rater.scored == {"j": scored}
+    assert table(result, "Each rater's").rows[0][2:4] == [str(scored), "100.0%"]
+
+
+def test_a_judge_that_skips_the_disputes_is_in_doubt_for_that():
+    rows = team(error=0.04)
+    standing = audit_judges(rows, verdicts=unscored_on(disputed(rows), judge("j"))).raters.judges["j"]
+    assert (standing.finding, standing.doubt) == ("unknown", "unscored")
+
+
+@pytest.mark.parametrize("on_scale", [False, True])
+def test_a_judge_gains_nothing_on_another_by_skipping_hard_cases(on_scale):
+    rows = team(error=0, raters="x")
+    if on_scale:
+        rows = [row | {"label": 5 if row["id"] % 2 else 1} for row in rows]
+    shy = unscored_on(range(20), judge("shy", error=lambda n: 20 <= n < 28))
+    verdicts = shy + judge("whole", error=lambda n: n < 20)
+    result = audit_judges(rows, verdicts=verdicts, by="topic", label_scale=(1, 5) if on_scale else None)
+    assert result.judges["shy"].accuracy.estimate > result.judges["whole"].accuracy.estimate
+    assert list(result.judges) == ["whole", "shy"] and result.common_cases == 280
+    assert [result.in_common[name].accuracy.estimate for name in result.judges] == pytest.approx([1, 272 / 280])
+    perfect = "0.00" if on_scale else "100.0%"
+    assert table(result, "Each judge on the 280").rows[0][1].startswith(perfect)
+    assert ["a", "whole", "140 of 150", perfect] in [row[:4] for row in table(result, "Each judge, by topic").rows]
+    assert load_run().evaluations[-1] == result
+
+
+def test_judges_that_scored_few_of_the_same_cases_are_shown_apart():
+    verdicts = unscored_on(range(100), judge("late")) + unscored_on(range(200, 300), judge("early"))
+    result = audit_judges(team(raters="x"), verdicts=verdicts)
+    assert (result.common_cases, result.in_common) == (100, {}) and len(table(result, "Each judge apart").headers) == 2

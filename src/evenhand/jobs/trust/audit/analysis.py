@@ -7,12 +7,21 @@ from functools import partial
 import numpy as np
 
 from evenhand.core.text import counted
-from evenhand.evidence.grouped import grouped_mean
+from evenhand.evidence.common_cases import best_first, common_cases
+from evenhand.evidence.grouped import Mask, grouped_mean
 from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.trust.audit.cases import LabelledCases, notes_on_settled
 from evenhand.jobs.trust.audit.differences import JudgeDifference, judge_differences
 from evenhand.jobs.trust.audit.disagreements import worst_disagreements
-from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure, measure_agreement, right_by_round
+from evenhand.jobs.trust.audit.measures import (
+    JudgeFigures,
+    agreement_by_case,
+    as_a_rater,
+    measure,
+    measure_agreement,
+    only_on,
+    right_by_round,
+)
 from evenhand.jobs.trust.audit.raters import RatedAnswers, RaterFigures, measure_raters
 from evenhand.jobs.trust.audit.recommendation import Recommendation, recommend
 from evenhand.jobs.trust.audit.result import Audit
@@ -43,6 +52,10 @@ def analyse(
         metrics: What the judges were asked about single outputs. More than one rules out a recommendation.
     """
     figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
+    agreements = {verdicts.judge: agreement_by_case(verdicts, cases, threshold) for verdicts in judges}
+    common = common_cases(agreements.values())
+    if common is not None:
+        figures = {name: figures[name] for name in best_first(agreements)}
     beside_raters = partial(
         raters_of, cases, pass_mark=threshold if threshold_chosen else None, min_coverage=min_coverage
     )
@@ -91,6 +104,8 @@ def analyse(
         disputes_left_out=cases.disputes_left_out,
         threshold=threshold,
         judges=figures,
+        common_cases=None if common is None else int(common.sum()),
+        in_common=_measure_in_common(judges, cases, threshold, common),
         agreement=measure_agreement(judges, cases, threshold),
         recommended=recommended,
         candidates=recommendation.candidates,
@@ -107,6 +122,15 @@ def analyse(
         slices=measure_slices(cases, judges, threshold),
         notes=tuple(notes),
     )
+
+
+def _measure_in_common(
+    judges: list[Verdicts], cases: LabelledCases, threshold: float, common: Mask | None
+) -> dict[str, JudgeFigures]:
+    """Return the judges' figures on the cases that all scored, unless that would leave out most of the labels."""
+    if common is None or 2 * common.sum() < np.isfinite(cases.labels).sum():
+        return {}
+    return {verdicts.judge: measure(only_on(common, verdicts), cases, threshold) for verdicts in judges}
 
 
 def _recommend_beside_raters(

@@ -114,15 +114,19 @@ class ItemLabels:
         agreements = {judge: self.agreement(own) for judge, own in answers.items()}
         is_labelled = np.isfinite(self.agreement(self.truth))
         unprompted = tie_breaks(self.labels).rest
+
+        def of_judges(members: Groups) -> dict[str, JudgeInSlice]:
+            return {
+                judge: JudgeInSlice(accuracy=grouped_mean(own[members], self.units[members]))
+                for judge, own in agreements.items()
+            }
+
         figures = {}
         for key, members in members_of(read.slices).items():
             figures[key] = AuditedSlice(
                 cases=len(members),
                 labelled=int(is_labelled[members].sum()),
                 alpha=raters_alpha(unprompted.of_cases(np.isin(self.cases, members)), self.units[self.cases]),
-                judges={
-                    judge: JudgeInSlice(accuracy=grouped_mean(own[members], self.units[members]))
-                    for judge, own in agreements.items()
-                },
-            )
+                judges=of_judges(members),
+            ).with_common_cases(members, agreements.values(), of_judges)
         return read.slicer.ordered(figures)

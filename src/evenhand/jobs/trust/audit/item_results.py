@@ -176,6 +176,7 @@ class ChecklistAudit(Evaluation):
     Attributes:
         case_count: How many labelled cases there are. In JSON it is `cases`.
         judges: Each judge's agreement, overall and on each item. It is empty in an audit of the raters alone.
+        in_common: The same on the cases that every judge answered, if they did not all answer the same ones.
         min_coverage: The coverage that it needed to be conclusive.
         units: How many independent units the cases are, and what told them apart.
         own_lists: Whether each row had its own criteria.
@@ -191,6 +192,7 @@ class ChecklistAudit(Evaluation):
     min_coverage: float
     units: UnitCount | None = None
     own_lists: bool = False
+    in_common: list[ChecklistAgreement] = field(default_factory=list)
     raters: RaterFigures | None = None
     differences: list[JudgeDifference] = field(default_factory=list)
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
@@ -203,7 +205,7 @@ class ChecklistAudit(Evaluation):
 
     def without_figures(self) -> Self:
         judges = [ChecklistAgreement(judge=figures.judge, answered=0) for figures in self.judges]
-        return replace(self, judges=judges, raters=None, differences=[], slices=[])
+        return replace(self, judges=judges, in_common=[], raters=None, differences=[], slices=[])
 
     @property
     def coverage(self) -> float:
@@ -229,6 +231,8 @@ class ChecklistAudit(Evaluation):
         if self.raters and (self.raters.barely_agree or not self.judges):
             return self.raters.conclusion
         best = max(self.judges, key=lambda figures: figures.agreement.estimate if figures.agreement else 0)
+        if self.differences:  # Their judge is the best case by case, whatever each left unanswered.
+            best = next(figures for figures in self.judges if figures.judge == self.differences[0].judge)
         comparison = _COMPARISONS.get(best.finding or "unknown", "not clearly better than")
         about_raters = f"{self.raters.conclusion} " if self.raters else ""
         unscored = ""
@@ -263,7 +267,7 @@ class ChecklistAudit(Evaluation):
     def section(self) -> Section:
         blocks: list[Block] = list(self.raters.blocks()) if self.raters else []
         blocks += map(_criteria_table if self.own_lists else _items_table, self.judges)
-        blocks += [_overall_table(self.judges), differences_table(self.differences, None)]
+        blocks += [_overall_table(self.judges, self.in_common), differences_table(self.differences, None)]
         blocks += slice_tables(self.slices, None)
         facts = [("Failed", f"{figures.judge}: {figures.error}") for figures in self.judges if figures.error]
         if self.units and self.units.count < self.case_count:
@@ -272,7 +276,7 @@ class ChecklistAudit(Evaluation):
         return Section("Checklist audit", self.conclusion, blocks, self.notes)
 
 
-def _overall_table(judges: list[ChecklistAgreement]) -> Table:
+def _overall_table(judges: list[ChecklistAgreement], in_common: list[ChecklistAgreement]) -> Table:
     rows = [
         [
             figures.judge,
@@ -282,9 +286,10 @@ def _overall_table(judges: list[ChecklistAgreement]) -> Table:
             format_figure(figures.gain),
             format_interval(figures.gain),
         ]
-        for figures in judges
+        for figures in in_common or judges
     ]
-    return Table("All items", ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
+    caption = "All items, on the cases that every judge answered" if in_common else "All items"
+    return Table(caption, ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
 
 
 def _criteria_table(figures: ChecklistAgreement) -> Table:

@@ -16,6 +16,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
+from evenhand.evidence.common_cases import best_first, common_cases
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
@@ -141,8 +142,12 @@ def _analyse(
     for judge, own in found.items():
         answers[judge] = labels.answers([each if isinstance(each, set) else None for each in own])
     judges = [replace(each, error=_first_error(found[each.judge])) for each in measure_checklist(labels, answers)]
-    best_first = sorted(judges, key=lambda each: -each.agreement.estimate if each.agreement else 0)
-    agreements = {each.judge: labels.agreement(answers[each.judge]) for each in best_first}
+    agreements = {judge: labels.agreement(own) for judge, own in answers.items()}
+    agreements = {judge: agreements[judge] for judge in best_first(agreements)}
+    in_common = []
+    if (common := common_cases(agreements.values())) is not None and common.any():
+        kept = common[labels.cases]
+        in_common = measure_checklist(labels, {judge: np.where(kept, own, np.nan) for judge, own in answers.items()})
     is_labelled = np.isfinite(labels.agreement(labels.truth))
     raters = measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage)
     notes = list(raters.notes_on_tie_breaks() if raters else notes_on_settled(read.ratings))
@@ -154,6 +159,7 @@ def _analyse(
     return ChecklistAudit(
         case_count=len(read.cases),
         judges=judges,
+        in_common=in_common,
         min_coverage=min_coverage,
         units=read.units.count(),
         own_lists=labels.own_lists,

@@ -165,6 +165,24 @@ def right_by_round(verdicts: Verdicts, cases: LabelledCases, threshold: float) -
     return _only(counted & np.isfinite(truth), rounds == truth)
 
 
+def agreement_by_case(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> Floats:
+    """Return each case's part in a judge's accuracy or, on a scale, 1 less its error. It is NaN if it has none."""
+    if cases.scale:
+        return 1 - np.abs(verdicts.final - cases.labels)
+    return np.asarray(np.ma.masked_invalid(right_by_round(verdicts, cases, threshold)).mean(axis=1).filled(np.nan))
+
+
+def only_on(kept: Mask, verdicts: Verdicts) -> Verdicts:
+    """Return a judge's verdicts as if it had been asked about only these cases."""
+    return replace(
+        verdicts,
+        asked=verdicts.asked & kept[:, None],
+        rounds=_only(kept[:, None], verdicts.rounds),
+        final=_only(kept, verdicts.final),
+        winners=_only(kept, verdicts.winners),
+    )
+
+
 def as_a_rater(verdicts: Verdicts, cases: LabelledCases) -> Floats:
     """Return a judge's verdicts in the form of a person's labels: scores on a scale, and otherwise classes."""
     return verdicts.final if cases.scale else given_classes(verdicts, cases)

@@ -75,12 +75,16 @@ class OneRater:
         agreement: How far the rater agrees with those others.
         judges: How far each judge agrees with the same others, on those of the cases that it scored.
         labels: How many cases the rater labelled.
+        scored: How many of the shared cases each judge scored.
+        where_scored: The rater's own agreement on just those. It is the figure to hold `judges` against.
     """
 
     shared: int
     agreement: float | None
     judges: dict[str, float | None]
     labels: int | None = None
+    scored: dict[str, int] = field(default_factory=dict)
+    where_scored: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -318,6 +322,15 @@ class RaterFigures(AuditFigures):
     def _raters_table(self) -> Table:
         """Return a row for each rater, with those who agree least first."""
         best = list(self.judges)[:1]
+        raters = self.by_rater
+        caption = "Each rater's distance from the others" if self.scale else "Each rater's agreement with the others"
+        for judge in best:
+            if any(each.scored.get(judge, each.shared) < each.shared for each in raters.values()):
+                caption += f", on the shared cases that {judge} scored"
+                raters = {
+                    name: replace(each, shared=each.scored[judge], agreement=each.where_scored[judge])
+                    for name, each in raters.items()
+                }
         rows = [
             [
                 shorten(name, 40),
@@ -326,11 +339,8 @@ class RaterFigures(AuditFigures):
                 self._cell(rater.agreement),
                 *(self._cell(rater.judges.get(judge)) for judge in best),
             ]
-            for name, rater in sorted(
-                self.by_rater.items(), key=lambda each: (not each[1].shared, each[1].agreement or 0)
-            )
+            for name, rater in sorted(raters.items(), key=lambda each: (not each[1].shared, each[1].agreement or 0))
         ]
-        caption = "Each rater's distance from the others" if self.scale else "Each rater's agreement with the others"
         headers = ["Rater", "Labels", "Shared", "Their own", *(f"{judge} in their place" for judge in best)]
         return Table(caption, headers, rows)
 
@@ -345,11 +355,11 @@ class RaterFigures(AuditFigures):
 
     def _judges_table(self) -> Table:
         rows = []
+        has_gaps = any(standing.cases < self.shared for standing in self.judges.values())
         for name, standing in self.judges.items():
-            gap = self._gap(standing.difference)
-            rows.append(
-                [name, self._cell(standing.judge), self._cell(standing.people), gap, _FINDINGS[standing.finding]]
-            )
+            figures = [self._cell(standing.judge), self._cell(standing.people), self._gap(standing.difference)]
+            judge = f"{name}, on {counted(standing.cases, 'case')}" if has_gaps else name
+            rows.append([judge, *figures, _FINDINGS[standing.finding]])
         measure = "distance from" if self.scale else "agreement with"
         return Table(
             f"Each judge as one more person, by its {measure} a rater",
@@ -487,12 +497,19 @@ def _each_rater(answers: RatedAnswers, labels: RaterLabels) -> dict[str, OneRate
     label_counts, shared_counts = case_counts(answers.labels), case_counts(labels.of_cases(labels.shared))
     own = means(labels.with_others)
     by_judge = {judge: means(labels.in_place_of_each(verdicts)) for judge, verdicts in answers.verdicts.items()}
+    scored = {judge: labels.shared & np.isfinite(verdicts) for judge, verdicts in answers.verdicts.items()}
+    scored_counts = {judge: case_counts(labels.of_cases(kept)) for judge, kept in scored.items()}
+    own_where_scored = {
+        judge: means(np.where(kept[labels.cases], labels.with_others, np.nan)) for judge, kept in scored.items()
+    }
     return {
         name: OneRater(
             labels=label_counts[number],
             shared=shared_counts[number],
             agreement=own[number],
             judges={judge: agreements[number] for judge, agreements in by_judge.items()},
+            scored={judge: counts[number] for judge, counts in scored_counts.items()},
+            where_scored={judge: agreements[number] for judge, agreements in own_where_scored.items()},
         )
         for number, name in enumerate(answers.names)
     }

@@ -19,7 +19,7 @@ from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.recommendation import Setup, error_rates_clause
 from evenhand.jobs.trust.audit.rules import SLACK
 from evenhand.jobs.trust.audit.slices import AuditedSlice, about_lowest_slice, slice_tables, without_figures_clause
-from evenhand.jobs.trust.audit.tables import LabelSort, in_points, judge_blocks, setup_blocks
+from evenhand.jobs.trust.audit.tables import LabelSort, figures_tables, in_points, judge_blocks, setup_blocks
 from evenhand.jobs.trust.undisputed import about_disputes_left_out
 from evenhand.report.sections import Block, Facts, Section
 
@@ -39,6 +39,8 @@ class Audit(Evaluation):
         labelled: How many of them have a label.
         threshold: The score from which a single output passes.
         judges: Each judge's figures, the best first. It is empty in an audit of the raters alone.
+        common_cases: How many labelled cases every judge scored, if they did not all score the same ones.
+        in_common: Each judge's figures on just those, if they are at least half. Compare the judges by these.
         agreement: How far the judges agree with each other, if there are several.
         recommended: The best way to use the judges, with the `settings` for it.
         candidates: Every way that was tried.
@@ -82,6 +84,8 @@ class Audit(Evaluation):
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
     skipped: int = 0
     split: int = 0
+    common_cases: int | None = None
+    in_common: dict[str, JudgeFigures] = field(default_factory=dict)
     disputes_left_out: int = 0
     labels_by_rater: dict[str, int] = field(default_factory=dict)
     shared_labelled: int | None = field(default=None, repr=False)
@@ -96,6 +100,8 @@ class Audit(Evaluation):
         return replace(
             self,
             judges={},
+            common_cases=None,
+            in_common={},
             agreement=None,
             recommended=None,
             candidates=[],
@@ -230,6 +236,8 @@ class Audit(Evaluation):
         if not accuracies:
             return "Without labels, the audit shows how steady the judges are but not whether they are right."
         name = max(accuracies, key=lambda name: accuracies[name].low)
+        if self.common_cases is not None:  # Those are over different cases, which the judges' order allows for.
+            name = next(iter(accuracies))
         accuracy, figures = accuracies[name], self.judges[name]
         errors = ""
         if figures.bad_passed and figures.good_failed:
@@ -276,6 +284,7 @@ class Audit(Evaluation):
         yield Facts(facts)
         if self.raters:
             yield from self.raters.blocks()
+        yield from figures_tables(self.judges, self.in_common, self.common_cases, labels)
         yield from judge_blocks(self.judges, self.agreement, self.recommended, labels)
         yield differences_table(self.differences, self.scale)
         yield from slice_tables(self.slices, self.scale)

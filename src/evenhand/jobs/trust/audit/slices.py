@@ -1,8 +1,8 @@
 """An audit's figures for each value of a column."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,13 @@ from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.text import listed
 from evenhand.data.cases.slices import Slice, SliceKey, by_column
 from evenhand.evidence.agreement import spearman
+from evenhand.evidence.common_cases import common_cases
 from evenhand.evidence.grouped import grouped_mean, jackknife
+from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import raters_alpha
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import AuditFigures, label_classes, right_by_round
+from evenhand.jobs.trust.audit.measures import AuditFigures, agreement_by_case, label_classes, right_by_round
 from evenhand.jobs.trust.audit.rules import passes
 from evenhand.jobs.trust.audit.tables import in_points
 from evenhand.jobs.trust.audit.verdicts import Verdicts
@@ -42,12 +44,28 @@ class AuditedSlice(AuditFigures):
         labelled: How many of them have a label.
         alpha: Krippendorff's alpha between the raters, if there are several.
         judges: Each judge's figures.
+        common_cases: How many labelled cases every judge scored, if they did not all score the same ones.
+        in_common: Each judge's figures on just those.
     """
 
     cases: int
     labelled: int
     alpha: Interval | None
     judges: dict[str, JudgeInSlice]
+    common_cases: int | None = None
+    in_common: dict[str, JudgeInSlice] = field(default_factory=dict)
+
+    def with_common_cases(
+        self,
+        members: NDArray[np.intp],
+        agreements: Iterable[Floats],
+        measure: Callable[[NDArray[np.intp]], dict[str, JudgeInSlice]],
+    ) -> "AuditedSlice":
+        """Add the judges' figures on the members that all of them scored, if those are not the ones that it has."""
+        common = common_cases(own[members] for own in agreements)
+        if common is None:
+            return self
+        return replace(self, common_cases=int(common.sum()), in_common=measure(members[common]) if common.any() else {})
 
 
 def members_of(slices: Sequence[Sequence[SliceKey]]) -> dict[SliceKey, NDArray[np.intp]]:
@@ -89,6 +107,10 @@ def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: 
             rank_correlation=jackknife(lambda kept: spearman(scores[kept], own_labels[kept]), units),
         )
 
+    def of_judges(members: NDArray[np.intp]) -> dict[str, JudgeInSlice]:
+        return {verdicts.judge: of_judge(verdicts, members) for verdicts in judges}
+
+    agreements = [agreement_by_case(verdicts, cases, threshold) for verdicts in judges]
     figures = {}
     for key, members in members_of(cases.slices).items():
         in_slice = np.isin(np.arange(len(cases.ids)), members)
@@ -96,8 +118,8 @@ def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: 
             cases=len(members),
             labelled=int(np.isfinite(cases.labels[members]).sum()),
             alpha=raters_alpha(cases.unprompted_labels.of_cases(in_slice), cases.groups),
-            judges={verdicts.judge: of_judge(verdicts, members) for verdicts in judges},
-        )
+            judges=of_judges(members),
+        ).with_common_cases(members, agreements, of_judges)
     return cases.slicer.ordered(figures)
 
 
@@ -136,11 +158,17 @@ def slice_tables(slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> 
 def _judges_table(column: str, slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> Table:
     rows, headers = [], ["Accuracy", "95% interval"]
     for each in slices:
-        for judge, figures in each.figures.judges.items():
+        common = each.figures.common_cases
+        labels = f"{each.figures.labelled:,}" if common is None else f"{common:,} of {each.figures.labelled:,}"
+        for judge, own in each.figures.judges.items():
+            figures = own if common is None else each.figures.in_common.get(judge, JudgeInSlice(accuracy=None))
             cells = [format_figure(figures.accuracy, ".1%"), format_interval(figures.accuracy, ".0%")]
             if scale:
                 error = in_points(figures.mean_error, scale)
                 headers = ["Mean error", "95% interval", "Correlation"]
                 cells = [format_figure(error), format_interval(error), format_figure(figures.rank_correlation)]
-            rows.append([each.name, judge, f"{each.figures.labelled:,}", *cells])
-    return Table(f"Each judge, by {column}", [column, "Judge", "Labels", *headers], rows, text_columns=(0, 1))
+            rows.append([each.name, judge, labels, *cells])
+    caption = f"Each judge, by {column}"
+    if any(each.figures.common_cases is not None for each in slices):
+        caption += ", on the cases that all scored"
+    return Table(caption, [column, "Judge", "Labels", *headers], rows, text_columns=(0, 1))

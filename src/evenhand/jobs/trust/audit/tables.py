@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure
 from evenhand.core.outcomes import Cost
-from evenhand.core.text import dollars
+from evenhand.core.text import counted, dollars
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
 from evenhand.jobs.trust.audit.recommendation import Setup
@@ -84,15 +84,26 @@ def in_points(figure: Interval | None, scale: Scale) -> Interval | None:
     return figure and Interval(width * figure.estimate, width * figure.low, width * figure.high)
 
 
+def figures_tables(
+    judges: Mapping[str, JudgeFigures], in_common: Mapping[str, JudgeFigures], common: int | None, labels: LabelSort
+) -> Iterator[Table]:
+    """Yield the judges' figures, which stand side by side only if they are over the same cases."""
+    caption, per_table = "Each judge, with 95% intervals", JUDGES_PER_TABLE
+    if common and in_common:
+        caption = f"Each judge on the {counted(common, 'labelled case')} that all scored, with 95% intervals"
+        judges = {name: replace(in_common[name], failure_rate=own.failure_rate) for name, own in judges.items()}
+    elif common is not None:
+        caption, per_table = "Each judge apart, as they scored different cases, with 95% intervals", 1
+    names = list(judges)
+    for start in range(0, len(names), per_table):
+        shown = {name: judges[name] for name in names[start : start + per_table]}
+        yield _figures_table("" if start else caption, shown, labels)
+
+
 def judge_blocks(
     judges: Mapping[str, JudgeFigures], agreement: Agreement | None, best: Setup | None, labels: LabelSort
 ) -> Iterator[Block]:
-    """Yield the blocks that describe the judges: their figures, failures, agreement and cost."""
-    names = list(judges)
-    for start in range(0, len(names), JUDGES_PER_TABLE):
-        caption = "Each judge, with 95% intervals" if start == 0 else ""
-        shown = {name: judges[name] for name in names[start : start + JUDGES_PER_TABLE]}
-        yield _figures_table(caption, shown, labels)
+    """Yield the blocks that describe the judges: their verdicts, failures, agreement and cost."""
     if not labels.has_classes:
         yield _failures_and_agreement(judges, agreement and replace(agreement, effective_votes=None))
         return
