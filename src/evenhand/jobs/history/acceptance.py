@@ -54,7 +54,7 @@ LevelKey = tuple[HistorySetup, int | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Levels:
+class HeldLevels:
     """Sorts one series' runs by the level that each is held to. Runs are given by their places in the history.
 
     Attributes:

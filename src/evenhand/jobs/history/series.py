@@ -9,7 +9,7 @@ from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_falls
-from evenhand.jobs.history.acceptance import Levels, acceptances_of
+from evenhand.jobs.history.acceptance import HeldLevels, acceptances_of
 from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_only_new
@@ -208,7 +208,7 @@ def _follow(
 ) -> FollowedSeries:
     readings = _without_gaps(with_gaps)
     measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
-    levels = Levels.of(key, runs, measured)
+    levels = HeldLevels.of(key, runs, measured)
     accepted = levels.acceptances
     grouped, passed = levels.sort(readings)
     stretches = sorted([*grouped.values(), *passed.values()], key=max)
