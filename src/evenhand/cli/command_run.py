@@ -1,8 +1,11 @@
 """Runs the job of a command that judges: opens its run, shows its progress, prints its result and exits."""
 
+import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
@@ -103,6 +106,7 @@ def command_run(
     run = Run(settings, kind, title, name=options.name, estimate=estimate, fail_fast=True)
     command = CommandRun(options, run)
     with (
+        _sigterm_as_ctrl_c() if has_targets else nullcontext(),
         _json_if_stopped(command),
         _told_if_unwritten(None if options.dry_run else output),
         enter_run(run, ray=options.ray),
@@ -135,6 +139,33 @@ def _told_if_unwritten(output: Path | None) -> Iterator[None]:
         raise
     if _version_of(output) == earlier:
         note(sentence)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, with which CI cancels a job."""
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """Let a command that is told to end store what its targets have sent so far."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    pid = os.getpid()
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if os.getpid() != pid:  # A fork inherits the handler.
+            signal.raise_signal(signal.SIGTERM)
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except _Terminated:
+        raise typer.Exit(128 + signal.SIGTERM) from None
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _version_of(file: Path) -> tuple[int, int] | None:

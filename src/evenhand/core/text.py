@@ -47,6 +47,12 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def join_pieces(pieces: Iterable[str]) -> str:
+    """Join the pieces of a text. One that JavaScript has cut may end with half an emoji, which the next completes."""
+    text = "".join(pieces)
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
 def caseless(text: str) -> str:
     """Return a form that is equal for texts that differ only in letter case, or in how their accents are encoded."""
     return text.lower() if text.isascii() else normalize("NFC", normalize("NFD", text).casefold())

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evenhand.core.errors import InputError
+from evenhand.core.text import join_pieces
 from evenhand.data.chats.content import known_part
 from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.frameworks import in_reply
@@ -89,8 +90,9 @@ def _key_of(text: str, part: dict[str, Any]) -> str | None:
 def _merged(first: Any, second: Any) -> Any:
     """Return two text parts as one, which has the citations of both."""
     start, end = _text_in(first) or "", _text_in(second) or ""
+    text = join_pieces([start, end])
     if isinstance(first, str):
-        return start + end if isinstance(second, str) else second | {_key_of(end, second): start + end}
+        return text if isinstance(second, str) else second | {_key_of(end, second): text}
     lists = {key: each for key, each in second.items() if isinstance(each, list)} if isinstance(second, dict) else {}
     both = {key: [*(first.get(key) or ()), *each] for key, each in lists.items()}
-    return first | both | {_key_of(start, first): start + end}
+    return first | both | {_key_of(start, first): text}

@@ -26,7 +26,7 @@ from evenhand.data.chats.parts import ChatMessage
 from evenhand.data.values import reply_steps
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
-from evenhand.jobs.targets.attempts import as_unread, with_seen
+from evenhand.jobs.targets.attempts import Interrupted, as_unread, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.prompts import SCRIPT
@@ -144,7 +144,11 @@ class _Dialogue:
         """Have the agent answer a message, and return why the conversation cannot go on, if it cannot."""
         self._session.add("user", text)
         self._messages.append({"role": "user", "content": text})
-        reply = await self._agent.make(self._session)
+        try:
+            reply = await self._agent.make(self._session)
+        except Interrupted as stop:
+            self._take(stop.output)
+            raise Interrupted(self._whole("The run stopped.")) from None
         return await self._agent.aside(partial(self._take, reply))
 
     def _take(self, reply: Output | Planned) -> str | None:

@@ -4,6 +4,7 @@ What is no part of the final answer and its steps goes in columns of its own. On
 an attempt which broke off can fail a trial and never helps it to pass.
 """
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,14 @@ from evenhand.judging.metrics.sent import (
     further_steps,
     steps_of,
 )
+
+
+class Interrupted(asyncio.CancelledError):
+    """The cancellation of a trial, with the output that is to be stored for it."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__()
+        self.output = output
 
 
 def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()) -> Output:

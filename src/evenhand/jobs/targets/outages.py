@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+INTERRUPTED = "The run was interrupted before the reply was whole."
 BUSY_STATUSES = frozenset({408, 429, 502, 503, 504, *range(520, 531)})
 """What a server, or a proxy in front of it, says when the request never got its turn. Those from 520 are Cloudflare's
 and Anthropic's."""

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Unpack
@@ -24,6 +24,7 @@ from evenhand.jobs.on_disk import DiskDict, DiskList
 from evenhand.jobs.selection import SelectedCases
 from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.targets.activity import TargetActivity
+from evenhand.jobs.targets.attempts import Interrupted
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.checks import (
     FIRST_CASES,
@@ -358,7 +359,7 @@ class TargetRunner:
         if question.fault:
             return Output(question, target.name, unscored=question.fault)
         key, record = target.key(question), self._records[target]
-        output = target.made.get(key) or await target.make(Session(question, save=partial(record.add_part, key)))
+        output = target.made.get(key) or await self._make(target, question, key)
         if isinstance(output, Planned):
             output = stand_in(target, question, self._returned)
         elif key not in target.made and not current_run().dry_run:
@@ -367,6 +368,16 @@ class TargetRunner:
         if isinstance(target, Recorded) or EARLIER_VERDICTS in output.columns:
             output = with_hidden_values_noted(output, self.metrics)
         return await target.aside(partial(ready_to_judge, output, self.metrics))
+
+    async def _make(self, target: Target, question: Case, key: str) -> Output | Planned:
+        """Ask a target. If that is interrupted, store what had come, or resuming would erase it."""
+        save = partial(self._records[target].add_part, key)
+        with current_run().kept_open() if target.identity else nullcontext():
+            try:
+                return await target.make(Session(question, save=save))
+            except Interrupted as stop:
+                await save(stop.output)
+                raise
 
     async def _fail_as_blank(self, target: Target, question: Case) -> None:
         key = target.key(question)

@@ -170,6 +170,7 @@ class Run:
         """How many cases a job works on at once. The spare ones keep the slots full while others wait to retry."""
         self.flights: dict[str, PendingCall] = {}
         """The calls under way, each by its request's key and largest cap."""
+        self._keepers: set[object] = set()
         self.breakers: defaultdict[str, CircuitBreaker] = defaultdict(CircuitBreaker)
         self._throttles: dict[tuple[str, str], Throttle] = {}
 
@@ -339,6 +340,15 @@ class Run:
         self.transport = self._resources.enter_context(closing(transport))
         self.is_spread = True
 
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Have the end of the run wait for a block, so that it can store what it has if it is cancelled."""
+        self._keepers.add(keeper := object())
+        try:
+            yield
+        finally:
+            self._keepers.discard(keeper)
+
     def close(self, status: str | None = "done") -> None:
         """End this process's part, after waiting up to `GRACE_SECONDS` for the calls in flight.
 
@@ -371,7 +381,7 @@ class Run:
     def _finish(self, status: str | None, is_holding_up: Callable[[], bool]) -> None:
         try:
             deadline = time.monotonic() + GRACE_SECONDS
-            while self.flights and loop.calls_can_finish() and time.monotonic() < deadline:
+            while (self._keepers or (self.flights and loop.calls_can_finish())) and time.monotonic() < deadline:
                 time.sleep(0.02)
                 if not is_holding_up():
                     deadline = time.monotonic() + GRACE_SECONDS

@@ -16,13 +16,14 @@ from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreErr
 from evenhand.core.host import inside_metric
 from evenhand.core.secrets import hide, secrets_behind
 from evenhand.core.target_calls import TargetCall, making
+from evenhand.core.text import join_pieces
 from evenhand.data.chats.attachments import as_data
 from evenhand.data.chats.keys import as_list
 from evenhand.data.images.marking import CaseImage, ImageMarker
 from evenhand.data.text_parts import with_parts_joined
 from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.functions.errors import explained
-from evenhand.jobs.targets.outages import outage_status
+from evenhand.jobs.targets.outages import INTERRUPTED, outage_status
 
 LONGEST_TICK = 1.0  # Seconds.
 
@@ -81,6 +82,14 @@ ThreadRunner = Callable[[Callable[[], None]], object]
 """Starts a piece of blocking work in some other thread."""
 
 
+class CallInterrupted(asyncio.CancelledError):
+    """The cancellation of a call, with the result of each attempt so far."""
+
+    def __init__(self, *results: CallResult) -> None:
+        super().__init__()
+        self.results = results
+
+
 def in_new_thread(work: Callable[[], None]) -> None:
     """Give work a thread of its own. A pool would make it queue, and would wait at exit if it hung."""
     threading.Thread(target=work, daemon=True).start()
@@ -93,7 +102,7 @@ def timed_out(timeout: float) -> Failed:
 
 def with_pieces(result: _Broken, pieces: list[Any]) -> _Broken:
     """Return the result of a call that broke off, with what it had yielded. That was said and done all the same."""
-    result = replace(result, said=hide("".join(piece for piece in pieces if isinstance(piece, str))))
+    result = replace(result, said=hide(join_pieces(piece for piece in pieces if isinstance(piece, str))))
     with suppress(Exception):  # Its steps may not be readable.
         result = replace(result, trajectory=hide(as_data(to_builtin(_Pieces(pieces).gathered("trajectory")))))
     return result
@@ -159,16 +168,20 @@ class FunctionCall:
 
         Raises:
             SettingsError, StoreError: If the function's own use of evenhand raised one, as every case would.
+            CallInterrupted: If it is cancelled.
         """
         task = asyncio.create_task(self._contained())
         tick = min(timeout / 10, LONGEST_TICK)
-        waited = 0.0
+        started, waited = time.monotonic(), 0.0
         try:
             while not task.done() and waited < timeout:
                 await asyncio.wait([task], timeout=tick)
                 waited += tick
             is_late = not task.done() or self._seconds_blocking > timeout
             result = timed_out(timeout) if is_late else task.result()
+        except asyncio.CancelledError:
+            lost = Outage(INTERRUPTED, seconds=time.monotonic() - started)
+            raise CallInterrupted(with_pieces(lost, list(self._pieces.pieces))) from None
         finally:
             task.cancel()
         if not is_late and result.seconds is not None:
@@ -297,7 +310,7 @@ class _Pieces:
             elif piece is not None:  # An SDK's last chunk often has no text.
                 raise InputError(f"it yielded a {type(piece).__name__}. Yield the text of each piece.")
         fields |= {name: self.gathered(name) for name in ("context", "trajectory") if name in fields}
-        return {"output": "".join(texts), **fields}
+        return {"output": join_pieces(texts), **fields}
 
 
 @dataclass(frozen=True, slots=True)

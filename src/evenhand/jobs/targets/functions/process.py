@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -23,11 +24,20 @@ from evenhand.core.notes import warn_all
 from evenhand.core.secrets import add_secrets
 from evenhand.core.threads import start_thread
 from evenhand.jobs.lifecycle import add_usage_elsewhere
-from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, Outage, timed_out, with_pieces
+from evenhand.jobs.targets.functions.calling import (
+    CallArguments,
+    CallInterrupted,
+    CallResult,
+    Failed,
+    Outage,
+    timed_out,
+    with_pieces,
+)
 from evenhand.jobs.targets.functions.errors import explained
 from evenhand.jobs.targets.functions.importing import Workplace, file_in
 from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, WorkerAnswer, Yielded
 from evenhand.jobs.targets.functions.target import FunctionTarget
+from evenhand.jobs.targets.outages import INTERRUPTED
 from evenhand.jobs.targets.sessions import Session, new_session_id
 from evenhand.llm.gateway import Run, current_run
 from evenhand.llm.gateway.runs import GRACE_SECONDS
@@ -71,6 +81,7 @@ class ProcessTarget(FunctionTarget):
                 return [Outage("Its process was restarted during the conversation, and so has forgotten it.")]
             call = process.call(self._arguments(session))
         process.unsettled += 1
+        first = None
         try:
             first = await process.result_of(call)
             if not isinstance(first, LostCall):
@@ -85,6 +96,11 @@ class ProcessTarget(FunctionTarget):
             if isinstance(again, LostCall) or (isinstance(again, Failed) and again.timed_out):
                 process.has_culprit |= first.was_under_way
                 return [first.failure, again.failure if isinstance(again, LostCall) else again]
+        except asyncio.CancelledError as stop:
+            if not (isinstance(first, LostCall) and first.was_under_way):
+                raise
+            so_far = stop.results if isinstance(stop, CallInterrupted) else ()
+            raise CallInterrupted(first.failure, *so_far, Outage(first.failure.cause, is_crash=True)) from None
         finally:
             process.unsettled -= 1
         if not first.was_under_way or await process.finds_culprit() or isinstance(again, Failed):
@@ -216,14 +232,17 @@ class WorkerProcess:
     async def result_of(self, call: SentCall) -> CallResult | LostCall:
         """Wait for a call to end."""
         timeout, started = self._run.settings.timeout, time.monotonic()
-        answer = await self._wait_for(call.answer, silence=timeout + SILENCE_SECONDS)
-        yielded = self._yielded.pop(call.number, [])
-        if answer is None:
-            seconds = time.monotonic() - started
-            failure = timed_out(timeout) if self._is_stuck else Failed(await self._how_it_ended(), seconds)
-            add_secrets([secret for each in yielded for secret in each.secrets])
-            failure = with_pieces(failure, [each.piece for each in yielded])
-            return LostCall(failure, self._lost_calls == {call.number}, call.number in self._lost_calls)
+        try:
+            answer = await self._wait_for(call.answer, silence=timeout + SILENCE_SECONDS)
+            if answer is None:
+                seconds = time.monotonic() - started
+                failure = timed_out(timeout) if self._is_stuck else Failed(await self._how_it_ended(), seconds)
+                failure = with_pieces(failure, self._take_pieces(call))
+                return LostCall(failure, self._lost_calls == {call.number}, call.number in self._lost_calls)
+        except asyncio.CancelledError:
+            lost = Outage(INTERRUPTED, seconds=time.monotonic() - started)
+            raise CallInterrupted(with_pieces(lost, self._take_pieces(call))) from None
+        self._yielded.pop(call.number, None)
         result = answer.result
         if isinstance(result, EvenhandError):
             raise result
@@ -262,6 +281,11 @@ class WorkerProcess:
         if self._run.budget is not None and not self._run.ended:
             self._run.budget.abandon(self.pid)
 
+    def _take_pieces(self, call: SentCall) -> list[object]:
+        yielded = self._yielded.pop(call.number, [])
+        add_secrets([secret for each in yielded for secret in each.secrets])
+        return [each.piece for each in yielded]
+
     async def _wait_for(self, pending: "Future[WorkerAnswer | None]", silence: float) -> WorkerAnswer | None:
         """Return an answer, or None if the worker dies or says nothing for `silence` seconds."""
         waiting = asyncio.wrap_future(pending)
@@ -279,6 +303,8 @@ class WorkerProcess:
 
     async def _how_it_ended(self) -> str:
         code = await self._exit_code(patience=SILENCE_SECONDS)
+        if code == -signal.SIGTERM:  # If the job got it too, this call is about to be cancelled, and is not to blame.
+            await asyncio.sleep(POLL_SECONDS)
         return f"Its process was killed by signal {-code}." if code < 0 else f"Its process ended with code {code}."
 
     async def _exit_code(self, patience: float) -> int:

@@ -16,10 +16,11 @@ from evenhand.core.secrets import add_secrets, reveal
 from evenhand.core.text import listed
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.jobs.targets.attempts import as_unread, last_of, with_seen
+from evenhand.jobs.targets.attempts import Interrupted, as_unread, last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import (
     CallArguments,
+    CallInterrupted,
     CallResult,
     Failed,
     FunctionCall,
@@ -88,7 +89,10 @@ class FunctionTarget(Target):
     async def make(self, session: Session) -> Output | Planned:
         if current_run().dry_run:
             return PLANNED
-        results = await self._call(session)
+        try:
+            results = await self._call(session)
+        except CallInterrupted as stop:
+            raise Interrupted(last_of([self._output_of(result, session) for result in stop.results])) from None
         return await self.aside(lambda: last_of([self._output_of(result, session) for result in results]))
 
     def _output_of(self, result: CallResult, session: Session) -> Output:

@@ -1,5 +1,6 @@
 """Receiving the body of a service's reply. A stream lasts until the server ends it, whatever its events say."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from evenhand.jobs.targets.services.events import (
     json_lines,
     lines_in,
     server_sent_events,
+    starts_as_events,
     stray_lines,
 )
 from evenhand.jobs.targets.services.reply_checks import (
@@ -28,6 +30,7 @@ from evenhand.jobs.targets.services.reply_checks import (
 from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
 
 _END_MARK = END_OF_STREAM.encode()
+_START_OF_DATA_STREAM = re.compile(rb'f:\{"messageId"|0:".*"\n')
 
 
 @dataclass(slots=True)
@@ -47,6 +50,7 @@ class ReplyBody:
     text: str = ""
     events: list[StreamEvent] | None = None
     seconds: float = 0.0
+    _has_data_stream_header: bool = False
     _started_at: float = 0.0
     _last_mark_at: float = 0.0
 
@@ -63,6 +67,7 @@ class ReplyBody:
         """Keep a body's bytes until the server ends it, or raise `FailedReply` if it is too large."""
         self.content_type = response.content_type
         self.charset = "utf-8" if self.content_type == EVENT_STREAM else response.charset
+        self._has_data_stream_header = "x-vercel-ai-data-stream" in response.headers
         async for chunk in response.content.iter_any():
             self.received += chunk
             if len(self.received) > MAX_REPLY_BYTES:
@@ -77,9 +82,19 @@ class ReplyBody:
             await self.receive(response)
 
     @property
+    def is_event_stream(self) -> bool:
+        """Whether it is server-sent events. A server may leave them with its framework's default content type."""
+        return self.content_type == EVENT_STREAM or starts_as_events(self.so_far)
+
+    @property
+    def is_data_stream(self) -> bool:
+        """Whether it is in the protocol of the AI SDK before version 5, which is labelled as plain text."""
+        return self._has_data_stream_header or bool(_START_OF_DATA_STREAM.match(self.received))
+
+    @property
     def is_plain_error(self) -> bool:
         """Whether it is an error in plain text, which has no field that a path could pick."""
-        return self.is_error and self.content_type == "text/plain"
+        return self.is_error and self.content_type == "text/plain" and not (self.is_event_stream or self.is_data_stream)
 
     @property
     def complaint(self) -> str:
@@ -91,13 +106,18 @@ class ReplyBody:
 
         Raises:
             FailedReply: If it is a stream with an error, or with anything that is no whole event.
-            InputError: If it is not text.
+            InputError: If it is not text, or is in a protocol that is not read.
         """
-        if self.content_type == EVENT_STREAM:
+        if self.is_event_stream:
             lines = lines_in(self.so_far)
             self.events = server_sent_events(lines)
             _check_none_is_an_error(self.events)
             check_lines(lines, self.events)
+        elif self.is_data_stream:
+            raise InputError(
+                "The reply is a data stream of the AI SDK 4, which cannot be read. Send plain text or server-sent "
+                "events, as toTextStreamResponse() and toUIMessageStreamResponse() do."
+            )
         else:
             self.text = self._decoded()
             if self.content_type in JSON_LINES:
@@ -106,14 +126,25 @@ class ReplyBody:
                 check_json_lines(self.events)
         return self._last_mark_at - self._started_at if self.events and self.events[-1].is_end_mark else self.seconds
 
+    def seconds_so_far(self) -> float:
+        """Return the least that the latency would have been. A stream may only have been left open after `[DONE]`."""
+        events = self.events_so_far()
+        if events and events[-1].is_end_mark and self._last_mark_at:
+            return self._last_mark_at - self._started_at
+        return self.seconds or (time.monotonic() - self._started_at if self._started_at else 0.0)
+
+    def check_has_no_error(self) -> None:
+        """Raise `FailedReply` if a stream has reported an error so far."""
+        _check_none_is_an_error([] if self.is_error else self.events_so_far() or [])
+
     def is_whole_after(self, interruption: Exception) -> bool:
         """Return whether a stream had only been left open after `[DONE]`.
 
         Raises:
             FailedReply: If it had reported an error, which says more than the interruption does.
         """
+        self.check_has_no_error()
         events = [] if self.is_error else self.events_so_far() or []
-        _check_none_is_an_error(events)
         return isinstance(interruption, TimeoutError) and bool(events) and events[-1].is_end_mark
 
     @property
@@ -125,7 +156,7 @@ class ReplyBody:
 
     def events_so_far(self) -> list[StreamEvent] | None:
         """Return all that came as events, with any that is unfinished and any stray line. None means no stream."""
-        if self.content_type != EVENT_STREAM:
+        if not self.is_event_stream:
             return json_lines(self.so_far) if self.content_type in JSON_LINES else None
         lines = lines_in(self.so_far)
         return [*server_sent_events(lines), *(StreamEvent(UNNAMED, line) for line in stray_lines(lines))]

@@ -17,6 +17,11 @@ JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 NOT_JSON = object()
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE_OF_AN_EVENT = re.compile(r"(data|event|id|retry)?(:.*)?|\s*")
+_OTHER_LINES = r"(?:(?:event|id|retry)?:.*\n)*+"
+# Prose may start with "data:" too, so it takes a whole event, a second piece or an object.
+_START_OF_EVENTS = re.compile(
+    rf'(?:{_OTHER_LINES}\n)*+{_OTHER_LINES}data:(?: ?\{{"|.*+\n{_OTHER_LINES}(?:\n|data:))|event: ?\S+\ndata:'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,13 @@ class StreamEvent:
         if isinstance(data, dict):
             return {"event": self.name, **data}
         return {"event": self.name, "data": data if isinstance(data, list) else self.text}
+
+
+def starts_as_events(text: str) -> bool:
+    """Return whether a text is plainly server-sent events, whatever its content type says."""
+    return text.lstrip().startswith(("data:", "event:", "id:", "retry:", ":")) and bool(
+        _START_OF_EVENTS.match(_LINE_END.sub("\n", text))
+    )
 
 
 def json_lines(text: str) -> list[StreamEvent]:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from evenhand.core.text import join_pieces
+
 
 def with_calls_joined(steps: Iterable[Any]) -> list[Any]:
     """Return a stream's steps with each call whole, in the place of its first piece."""
@@ -18,7 +20,7 @@ def with_calls_joined(steps: Iterable[Any]) -> list[Any]:
                 function = latest[index]["function"]
                 if piece.get("name") != function["name"]:  # Some services repeat it in each piece.
                     function["name"] += str(piece.get("name") or "")
-                function["arguments"] += piece.get("arguments") or ""
+                function["arguments"] = join_pieces([function["arguments"], piece.get("arguments") or ""])
             case _:
                 joined.append(step)
     return joined

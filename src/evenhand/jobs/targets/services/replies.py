@@ -8,7 +8,7 @@ from typing import Any
 from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow, is_invisible
 from evenhand.core.errors import InputError
-from evenhand.core.text import as_text, listed, shorten
+from evenhand.core.text import as_text, join_pieces, listed, shorten
 from evenhand.data.chats.conversations import conversation_in
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys
@@ -220,12 +220,14 @@ class ReplyReader:
             fields["trajectory"] = self._steps_in(rounds)
         if "output" in self._paths:
             said = self._whatever_is_found(self._with_plain_pieces(events, documents), in_stream=True)
-            return fields | {"output": "".join(map(as_text, said.get("output", ())))}
+            return fields | {"output": join_pieces(map(as_text, said.get("output", ())))}
         pieces = ((event.text, json_in(event.text)) for event in events)
         texts = (data if isinstance(data, str) else text for text, data in pieces if not isinstance(data, dict))
-        return fields | {"output": "".join(texts)}
+        return fields | {"output": join_pieces(texts)}
 
     def _remains_of_text(self, body: ReplyBody) -> dict[str, Any]:
+        if body.is_data_stream:
+            return {}
         if not (self._paths or body.is_error or body.content_type.endswith(("json", "html"))):
             return {"output": body.so_far} if body.content_type.startswith("text/") else {}
         if (data := start_of_json(body.so_far)) is NOT_JSON:
@@ -308,7 +310,7 @@ class ReplyReader:
         if len({event.name for event in events}) > 1 or any(_is_filled_object(event.text) for event in events):
             raise self._needs_path([event.document() for event in events])
         read = json_in if all(isinstance(json_in(event.text), str) for event in events) else str
-        return ["".join(read(event.text) for event in each if event.text) for each in rounds]
+        return [join_pieces(read(event.text) for event in each if event.text) for each in rounds]
 
     def _pieces(self, name: str, documents: Sequence[Any]) -> list[Any]:
         """Return what a path finds in events. A test such as `event == 'token' && data` gives false for the others."""
@@ -318,7 +320,7 @@ class ReplyReader:
 
     def _joined(self, pieces: Sequence[Any]) -> Any:
         if all(isinstance(piece, str) for piece in pieces):
-            return "".join(pieces)
+            return join_pieces(pieces)
         if len(pieces) == 1:
             return pieces[0]
         raise InputError(f"The path of `output`, {self._paths['output']!r}, finds pieces that are not text.")

@@ -20,10 +20,10 @@ from evenhand.core.secrets import reveal
 from evenhand.core.text import as_json, fingerprint, shorten, well_formed
 from evenhand.data.cases.loader import Cases
 from evenhand.data.images.marking import ImageMarker
-from evenhand.jobs.targets.attempts import as_unread, last_of, with_seen
+from evenhand.jobs.targets.attempts import Interrupted, as_unread, last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import timed_out
-from evenhand.jobs.targets.outages import BUSY_STATUSES
+from evenhand.jobs.targets.outages import BUSY_STATUSES, INTERRUPTED
 from evenhand.jobs.targets.returned import with_fields
 from evenhand.jobs.targets.services.blanks import NoTextFound
 from evenhand.jobs.targets.services.bodies import ReplyBody
@@ -120,7 +120,11 @@ class ServiceTarget(Target):
         started = time.monotonic()
         for retries in range(run.settings.max_retries + 1):
             spent = time.monotonic() - started
-            output, refusal = await self._attempt(request, session, run.settings.timeout)
+            body = ReplyBody()
+            try:
+                output, refusal = await self._attempt(request, session, run.settings.timeout, body)
+            except asyncio.CancelledError:
+                raise Interrupted(last_of([*attempts, self._interrupted(session, body, spent)])) from None
             # A client waits through the retries too.
             if output.latency is None:
                 attempts.append(replace(output, waited=time.monotonic() - started))
@@ -131,9 +135,12 @@ class ServiceTarget(Target):
             wait = sending.FIRST_WAIT * 2**retries if refusal.retry_after is None else refusal.retry_after
             if retries == run.settings.max_retries or wait > sending.LONGEST_WAIT:
                 break
-            if session.save and not session.turns:
-                await session.save(last_of(attempts))
-            await asyncio.sleep(wait * _jitter.uniform(1, 1.25))
+            try:
+                if session.save and not session.turns:
+                    await session.save(last_of(attempts))
+                await asyncio.sleep(wait * _jitter.uniform(1, 1.25))
+            except asyncio.CancelledError:
+                raise Interrupted(replace(last_of(attempts), waited=time.monotonic() - started)) from None
         return last_of(attempts)
 
     async def close(self) -> None:
@@ -143,16 +150,28 @@ class ServiceTarget(Target):
             await on_side_loop("exchanges", client.close())
 
     async def _attempt(
-        self, request: ServiceRequest, session: Session, timeout: float
+        self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody
     ) -> tuple[Output, _Refusal | None]:
         """Send a request once. However that ends, the output has all that the reply was seen to say and do."""
-        body, refusal = ReplyBody(), None
+        refusal = None
         try:
             output = await self._exchange(request, session, timeout, body)
         except _Refusal as error:
             output, refusal = Output(session.question, self.name, unscored=str(error), is_outage=True), error
         if not (output.failure or output.unscored):
             return output, None
+        return self._with_remains(output, body, session), refusal
+
+    def _interrupted(self, session: Session, body: ReplyBody, spent: float) -> Output:
+        """Return the output of an attempt that was cancelled, and came after `spent` seconds of others."""
+        output = Output(session.question, self.name, waited=spent + body.seconds_so_far())
+        try:
+            body.check_has_no_error()
+        except FailedReply as error:
+            return self._with_remains(replace(output, failure=self._cleaned(str(error))), body, session)
+        return self._with_remains(replace(output, unscored=INTERRUPTED, is_outage=True), body, session)
+
+    def _with_remains(self, output: Output, body: ReplyBody, session: Session) -> Output:
         text, steps, calls = self._reader.remains(body, session)
         if output.failure and body.is_plain_error:  # An outage's words are a gateway's, and not the agent's.
             text = text or self._template.variables.hidden_in_reply(body.so_far[:MAX_ERROR_BYTES])
@@ -161,7 +180,7 @@ class ServiceTarget(Target):
         marker = ImageMarker(known=session.question.images)
         steps = marker.marked(own_steps(steps, session))
         calls = marker.marked(calls)
-        return with_seen(replace(output, trajectory=steps, images=marker.images), [text], calls), refusal
+        return with_seen(replace(output, trajectory=steps, images=marker.images), [text], calls)
 
     async def _exchange(self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody) -> Output:
         """Return the output of one request, and leave in `body` whatever came, however it ends."""

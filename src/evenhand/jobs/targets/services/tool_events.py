@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from evenhand.core.text import join_pieces
 from evenhand.data.chats.failure_marks import status_in_name
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parts import ToolCallPart
@@ -72,7 +73,7 @@ def _with_ag_ui_calls_joined(events: Sequence[Any]) -> list[Any]:
                 calls[id] = {"id": id, "name": name, "arguments": ""}
                 joined.append(calls[id])
             case {"type": "TOOL_CALL_ARGS", "toolCallId": str(id), "delta": str(piece)} if id in calls:
-                calls[id]["arguments"] += piece
+                calls[id]["arguments"] = join_pieces([calls[id]["arguments"], piece])
             case {"type": "TOOL_CALL_END", "toolCallId": str(id)} if id in calls:
                 pass
             case _:
