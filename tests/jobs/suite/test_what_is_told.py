@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from evenhand import run_suite
+from harness.pictures import data_url, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 KEY = "sk-live-8fQ2mVb7LcZ81xT4"
@@ -139,3 +140,10 @@ def test_a_text_is_found_however_it_is_typeset(suite, text, reply, is_found):
     own = [{"input": "Hi", "id": name, "expect": {name: text}} for name in ("contains", "not_contains", "regex")]
     suite({"cases": own}, bot=lambda input: reply)
     assert [row["passed"] for row in run_suite().results()] == [is_found, not is_found, False]
+
+
+def test_a_reply_that_is_only_an_image_is_unscored_and_the_run_goes_on(suite):
+    own = [{"input": text, "expect": {"equals": "Yes"}} for text in ("Draw it.", "Say it.")]
+    suite({"cases": own}, bot=lambda input: data_url(picture()) if input == "Draw it." else "Yes")
+    result = run_suite()
+    assert [row["passed"] for row in result.results()] == [None, True] and not result.passed

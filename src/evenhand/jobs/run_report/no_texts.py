@@ -47,7 +47,7 @@ _SETUP = kept("judges", "name")
 _AUDIT = kept(
     raters=kept("judges", "thresholds"),  # The raters' own names are people's, so they are withheld.
     differences=kept("judge", "rival", "column", "value"),
-    slices=kept("column", "value", figures=kept("judges")),
+    slices=kept("column", "value", figures=kept("judges", "in_common")),
     units=_UNITS,
 )
 _BASELINE = kept(metrics=_CHANGE, slices=_CHANGE, units=_UNITS)
@@ -83,6 +83,7 @@ KEPT: dict[str, Kept] = {
     "alignment": kept("base", units=_UNITS),
     "audit": kept(
         judges=kept("confusion"),
+        in_common=kept("confusion"),
         agreement=kept("kappas"),
         recommended=_SETUP,
         rejected=_SETUP,
@@ -90,7 +91,7 @@ KEPT: dict[str, Kept] = {
         # A checklist's audit withholds the parts on which a judge is worse, as they may be its items.
         **{**_AUDIT, "raters": kept("thresholds", judges=kept("worse_on"))},
     ),
-    "checklist audit": kept(judges=kept("judge"), **_AUDIT),
+    "checklist audit": kept(judges=kept("judge"), in_common=kept("judge"), **_AUDIT),
 }
 """By the kind of result, the fields whose text is kept.
 

@@ -424,6 +424,10 @@ class Scorer:
                 return await guards.compute(self.metric, case)
             with showing_variables():  # A metric that is code may be looking for a leak, so it gets the real text.
                 return hide(await guards.compute(self.metric, reveal(case.as_given())))
+        except InputError:
+            if self.metric.needs_judge or not case.images:
+                raise
+            return Unscored(f"{self.metric.name} reads text, and was given an image.")  # `check` saw only its mark.
         finally:
             inside_metric.reset(token)
 
