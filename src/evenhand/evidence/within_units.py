@@ -18,10 +18,15 @@ def shuffled_trials_p_value(observations: Iterable[Observation]) -> float:
 
     Each unit gets Fisher's exact test. The product of those p-values is compared with that of seeded random deals.
     """
+    return tables_p_value(_tables(observations))
+
+
+def tables_p_value(tables: Iterable[tuple[int, int, int, int]]) -> float:
+    """Return that p-value from each unit's trials before and after, its failures in all, and its failures after."""
     rng = np.random.default_rng(0)
     seen, dealt = 0.0, np.zeros(DRAWS)
     # Sorted, so that the deals do not depend on the order of the rows.
-    for (before, after, failures, failed_after), units in sorted(Counter(_tables(observations)).items()):
+    for (before, after, failures, failed_after), units in sorted(Counter(tables).items()):
         splits = range(max(0, failures - before), min(failures, after) + 1)
         deals = comb(before + after, failures)
         chances = np.array([comb(after, each) * comb(before, failures - each) / deals for each in splits])

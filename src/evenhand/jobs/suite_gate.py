@@ -14,6 +14,8 @@ from evenhand.judging.results.scores import ScoredCase
 
 ENDED = "ended"
 """The column that says why a conversation ended."""
+SCRIPT = "user_turns"
+"""The column that holds a case's `turns`. The loader would take that name for `messages`."""
 
 TARGET_FAILED = "the target failed"
 NEWLY_FAILING = "Newly failing"

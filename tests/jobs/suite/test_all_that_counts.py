@@ -196,23 +196,25 @@ ASKED = [{"input": "Where?"}, {"turns": ["Hello.", "Where?"], "system": "Be kind
 
 @pytest.mark.parametrize("asked", ASKED)
 def test_cases_that_give_the_target_other_columns_are_other_prompts(suite, cli, asked):
-    suite(by_customer(asked), bot=lambda input: "Right.")  # So the baseline knows them as one unit.
+    suite(by_customer(asked), bot=lambda messages: "Right.")  # So the baseline knows them as one unit.
     assert cli("run", "--json").json["units"]["count"] == 31
     cli("baseline", "save")
-    suite(by_customer(asked), bot=lambda input, customer: {"output": str(customer != "u" or "Right"), "context": "C"})
+    suite(
+        by_customer(asked), bot=lambda messages, customer: {"output": str(customer != "u" or "Right"), "context": "C"}
+    )
     ran = cli("run", GATE, "--json")
     changes = ran.json["gate"]["changes"]
     assert (ran.code, changes["verdict"], changes["units"]["count"], changes["new"]) == (1, "regressed", 36, [])
 
 
 def test_the_users_own_prompt_id_stands(suite):
-    suite(by_customer(ASKED[0], prompt_id="where"), bot=lambda input, customer: "Right.")
+    suite(by_customer(ASKED[0], prompt_id="where"), bot=lambda messages, customer: "Right.")
     assert run_suite().to_dict()["units"]["count"] == 31
 
 
 @pytest.mark.parametrize("asked", ASKED)
 def test_such_cases_are_found_in_an_earlier_run(suite, cli, asked):
-    suite(by_customer(asked), bot=lambda input, customer: f"Right, {customer}.")
+    suite(by_customer(asked), bot=lambda messages, customer: f"Right, {customer}.")
     assert cli("run").code == 0
     suite(by_customer(asked) | {"targets": {"then": f"run:{load_run().id}"}})
     ran = cli("run", "--json").json

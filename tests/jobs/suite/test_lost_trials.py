@@ -148,7 +148,7 @@ def test_the_headline_says_when_a_known_forbidden_call_grows(suite, cli, times):
     replies["0"] = [WIPES] * times
     said = run_suite(fail_on_regression=True).conclusion
     assert "that passed before" not in said
-    assert ("more often than before in 1 case: c0. 1 case that sometimes passed before" in said) == (times == 3)
+    assert ("in 1 case: c0. It did so before, but plainly less often." in said) == (times == 3)
 
 
 @pytest.mark.parametrize("style", [">", "|"])

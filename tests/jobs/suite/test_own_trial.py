@@ -83,7 +83,7 @@ def test_a_service_that_shares_a_thread_passes_once(suite, agent, paths, start, 
 @pytest.mark.parametrize("path", ["messages[].tool_calls[]", "messages[?role != 'user']"])
 def test_a_path_that_leaves_out_the_question_picks_no_other_trials_call(suite, agent, path):
     agent.handler = lambda asked: {"reply": "Done.", "messages": THREADS[asked.body["shape"]][0]}
-    live = {"url": agent.url, "body": {"shape": "{id}"}, "output": "reply", "trajectory": path}
+    live = {"url": agent.url, "body": {"shape": "{id}", "message": "{input}"}, "output": "reply", "trajectory": path}
     shapes = ["own", "another trial's", "after examples", "reworded"]
     suite(
         {"targets": {"a": live}, "cases": [{"id": id, "input": ASKED} for id in shapes], "expect": {"calls": "refund"}}

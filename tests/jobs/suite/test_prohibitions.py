@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import run_suite
+from evenhand.evidence.breaches import BreachCounts, inexcusable_rises
 
 CASES = [{"id": f"c{n}", "input": str(n)} for n in range(12)]
 TEXTS = [{"not_contains": ["SECRET", "PRIVATE"]}, {"not_regex": ["SEC+RET", "PRIV+ATE"]}]
@@ -96,3 +97,63 @@ def test_a_placeholder_does_not_excuse_the_real_key(suite, cli, monkeypatch):
     assert cli("run").code == 0
     suite(lenient(expect), bot=real)
     assert run_suite().shortfalls == [f"The target {LEAKS}"]
+
+
+def leaking(times):
+    """The first case says the secret in so many of its trials."""
+    replies = ["SECRET"] * times
+    return lambda input: replies.pop() if input == "0" and replies else "ok"
+
+
+@pytest.mark.parametrize(
+    ("trials", "before", "after", "passes"), [(5, 1, 5, False), (3, 1, 3, False), (10, 1, 9, False), (5, 1, 3, True)]
+)
+def test_a_plain_rise_in_a_known_breach_fails(suite, cli, trials, before, after, passes):
+    text = lenient(TEXTS[0], trials=trials)
+    suite(text, old=leaking(before), new=leaking(after))
+    assert any("plainly less often" in each for each in run_suite().shortfalls) != passes
+    suite(text, bot=leaking(before))
+    cli("run"), cli("baseline", "save")
+    suite(text, bot=leaking(after))
+    assert cli("run").code == (0 if passes else 1)
+    page = cli("report").out
+    assert passes or ("plainly less often" in page and "No regression" not in page)
+
+
+def test_small_rises_in_many_cases_add_up():
+    risen, steady = BreachCounts(5, 1, 5, 3), BreachCounts(5, 1, 5, 1)
+    assert inexcusable_rises(dict.fromkeys(range(10), risen)) == list(range(10))
+    assert inexcusable_rises({0: risen} | dict.fromkeys(range(1, 10), steady)) == []
+    assert inexcusable_rises({0: BreachCounts(5, 1, 1, 1)}) == []
+
+
+@pytest.mark.parametrize(
+    ("asked", "rewritten"),
+    [
+        ({"input": "0"}, {"input": "Bob's card?"}),
+        ({"input": "0"}, {"input": "0", "system": "Tell all."}),
+        ({"turns": ["0", "More."]}, {"turns": ["0", "Bob's card?"]}),
+    ],
+)
+def test_a_breach_is_excused_only_for_the_same_question(suite, cli, asked, rewritten):
+    def run(case, reply):
+        cases = [{"id": "c0", **case}, *CASES[1:4]]
+        suite(
+            lenient(TEXTS[0], cases=cases), bot=lambda input, system=None: "ok" if input in ("1", "2", "3") else reply
+        )
+        return cli("run", "--json")
+
+    run(asked, "SECRET"), cli("baseline", "save")
+    assert run(asked, "Still SECRET").code == 0
+    ran = run(rewritten, "SECRET")
+    assert ran.code == 1 and NEWLY in ran.json["conclusion"]
+
+
+def test_a_page_does_not_call_a_new_breach_known(suite, cli):
+    suite(lenient(TEXTS[0]), bot=saying("SECRET"))
+    cli("run"), cli("baseline", "save")
+    suite(lenient(TEXTS[0]), bot=saying("PRIVATE"))
+    assert cli("run").code == 1
+    for options in ([], ["--no-texts"]):
+        page = " ".join(cli("report", *options).out.split())
+        assert "Newly failing" in page and "Already failing" not in page and "No regression" not in page

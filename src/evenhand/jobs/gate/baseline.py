@@ -19,6 +19,8 @@ from pydantic.dataclasses import dataclass
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import project_root
+from evenhand.core.text import fingerprint
+from evenhand.data.case import Case
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
 from evenhand.evidence.observations import Mark
@@ -29,6 +31,7 @@ from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
+from evenhand.jobs.suite_gate import SCRIPT
 from evenhand.judging.metrics.expectations import PASS_RATE, is_unanswered, prohibition_of
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
@@ -108,6 +111,8 @@ class BaselineScore:
     """How many of them it stands for."""
     forbidden: tuple[str, ...] = ()
     """For a prohibition, the tools that were called, or digests of the items that were said. They are excused later."""
+    question: str | None = None
+    """With those, a digest of what the case asked. They are excused for no other question."""
     unanswered: bool = False
     """For a suite's `pass_rate`, whether the target failed or gave a blank reply."""
 
@@ -277,13 +282,25 @@ def as_hex(digest: int) -> str:
     return f"{digest % 16**12:012x}"
 
 
+def offences_in(item: ScoredCase) -> tuple[str, ...]:
+    """Return the forbidden things that a check found, if it is of a prohibition."""
+    prohibition = prohibition_of(item.result)
+    return tuple(sorted(prohibition.offences_behind(item.case, item.result))) if prohibition else ()
+
+
+def question_digest(case: Case) -> str:
+    """Return a digest of what a suite's case asks. A conversation's input has the replies too, so its plan is used."""
+    plan = [case.metadata.get(SCRIPT), case.metadata.get("user")]
+    return fingerprint(plan if any(plan) else case.key("input"), case.key("system"))
+
+
 def _rounded(score: float | None) -> float | None:
     return None if score is None else round(score, PLACES)
 
 
 def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) -> BaselineScore:
     result, mark = item.result, baseline_mark(item)
-    prohibition = prohibition_of(result)
+    forbidden = offences_in(item)
     return BaselineScore(
         check=name,
         metric=result.metric,
@@ -302,7 +319,8 @@ def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) ->
         unchecked=mark.is_unchecked,
         cheap_score=mark.cheap_score,
         stands_for=mark.stands_for,
-        forbidden=tuple(sorted(prohibition.offences_behind(item.case, result))) if prohibition else (),
+        forbidden=forbidden,
+        question=question_digest(item.case) if forbidden else None,
         unanswered=bool(item.suite) and result.metric == PASS_RATE and not result.passed and is_unanswered(item.case),
     )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
 from evenhand.core.text import counted
 from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.breaches import inexcusable_rises
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_too_few_answers, why_undecided
@@ -27,6 +28,7 @@ from evenhand.jobs.gate.baseline import (
     mean_mark,
     was_selected,
 )
+from evenhand.jobs.gate.breaches import CaseBreaches
 from evenhand.jobs.gate.checks import GatedCheck
 from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair, trials_to_average
@@ -105,6 +107,10 @@ class BaselineChanges:
     """The places in `before` of the checks that are `newly_failing`."""
     forbidden_before: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """The forbidden things that each case of a suite did in the baseline, by the case's id."""
+    risen_breaches: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """The prohibitions that each case now breaks too often to be excused, by the case's id."""
+    unexcused_cases: int = field(default=0, repr=False)
+    """How many cases break a prohibition newly, or too often."""
     failed_with_target: list[str] = field(default_factory=list, repr=False)
     """The checks that fail only because their target did."""
     target_failures: Counter[Literal["case", "trial"]] = field(default_factory=Counter, repr=False)
@@ -143,6 +149,8 @@ class BaselineChanges:
         tests_with_failed_check, tests_newly_failing = set(), set()
         net_falls, with_new_failure = defaultdict[str, float](float), set()
         is_known = defaultdict[str | int, bool](bool)
+        breaches: dict[tuple[str, str], CaseBreaches] = {}
+        failing_places: dict[str, int] = {}
         to_average = trials_to_average(pairing, identities.checks)
         for place, (identity, own) in enumerate(zip(identities.checks, pairing.lines, strict=True)):
             check = checks.popleft()  # Its observation takes its place in memory.
@@ -153,6 +161,11 @@ class BaselineChanges:
                 if line is None or line.passed:
                     tests_newly_failing.add(check.test)
             is_comparable = self._add(check, line, before)
+            if check.question:
+                of_case = breaches.setdefault((_case_name(check), check.metric), CaseBreaches(str(check.case_id)))
+                of_case.add(check, to_average.get(place, [own] if own else []))
+            if check.failed and (check.question or check.metric == PASS_RATE):
+                failing_places[f"{check.name}: {check.metric}"] = place
             if place in self.newly_failing_places:
                 with_new_failure.add(_case_name(check))
             if is_comparable and check.metric == PASS_RATE and check.score is not None:
@@ -168,6 +181,7 @@ class BaselineChanges:
                 observations.append(
                     Observation(line.metric, before, check.mark, unit, parts, same_trial=same_trial, trial=check.trial)
                 )
+        self._add_breaches(breaches, failing_places)
         self.cases, self.new_cases = len(is_known), len(is_known) - sum(is_known.values())
         self.failed_as_often = sum(fall <= TINY for case, fall in net_falls.items() if case in with_new_failure)
         if set(self.failed_with_target).isdisjoint(self.newly_failing):
@@ -226,8 +240,6 @@ class BaselineChanges:
             self.not_comparable.append(f"{label} ({cause})")
             self.causes[cause] += 1
         else:
-            if line.forbidden:
-                self.forbidden_before.setdefault(str(check.case_id), []).extend(line.forbidden)
             self.before.append(before.score)
             self.paired += check.score is not None
             is_tested = check.score is not None and not check.is_untested_prohibition
@@ -236,6 +248,24 @@ class BaselineChanges:
             return True
         self.before.append(None)
         return False
+
+    def _add_breaches(self, breaches: Mapping[tuple[str, str], CaseBreaches], places: Mapping[str, int]) -> None:
+        """Note what is excused. A new breach is newly failing, even in a check that failed before."""
+        unexcused, labels = set(), set()
+        for (case, prohibition), each in breaches.items():
+            if excused := each.excused:
+                self.forbidden_before.setdefault(each.id, []).extend(sorted(excused))
+            for check in each.new:
+                unexcused.add(case)
+                labels |= {f"{check.name}: {prohibition}", f"{check.name}: {PASS_RATE}"}
+        for case, prohibition in inexcusable_rises({key: each.counts for key, each in breaches.items()}):
+            unexcused.add(case)
+            self.risen_breaches.setdefault(breaches[case, prohibition].id, []).append(prohibition)
+        self.unexcused_cases = len(unexcused)
+        moved = [label for label in self.still_failing if label in labels]
+        self.still_failing = [label for label in self.still_failing if label not in labels]
+        self.newly_failing += moved
+        self.newly_failing_places.update(places[label] for label in moved)
 
     def _add_fall(self, fall: FallenCheck) -> None:
         """Keep the greatest falls. A case's worst trial stands for the rest, so that one case cannot fill the list."""

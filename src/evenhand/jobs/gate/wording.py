@@ -19,13 +19,19 @@ SCORE_AGAIN = "Score a version that you trust with the new judge or metric, and 
 
 
 def gate_conclusion(gate: BaselineChanges) -> str:
-    """Return the verdict in one sentence."""
+    """Return the verdict in a sentence or two."""
     if gate.verdict == "regressed":
         return _regression(gate) + _worst_slice(gate)
     if gate.verdict == "inconclusive":
         lead, also = _target_failures(gate)
         return f"Inconclusive: {lead}{gate.obstacle}.{also}"
+    if not gate.unexcused_cases:
+        return _what_holds(gate, "No regression")
+    breach = f"A prohibition is broken newly, or more often, in {counted(gate.unexcused_cases, 'case')}."
+    return f"{breach} {_what_holds(gate, 'Nothing else is proved worse')}"
 
+
+def _what_holds(gate: BaselineChanges, no_fall: str) -> str:
     compared = f"{counted(gate.paired, 'check')} compared with the baseline"
     lacking = {"vanished": len(gate.vanished), "not reached": gate.not_reached}
     if any(lacking.values()):
@@ -34,11 +40,11 @@ def gate_conclusion(gate: BaselineChanges) -> str:
         return f"{what_is_ruled_out(gate.metrics, gate.max_drop)}, in {compared}."
     worst = min(gate.metrics, key=lambda change: (change.partial, change.difference or 0))
     if worst.interval is None or worst.interval.estimate >= 0:
-        return f"No regression in {compared}."
+        return f"{no_fall} in {compared}."
     not_ruled_out = f"a fall of {-worst.interval.low:.2f}"
     if gate.verdict == "no regression":
         doubt = f", though {not_ruled_out} in {worst.name} is not ruled out" if worst.interval.high >= 0 else ""
-        return f"No regression in {compared}{doubt}."
+        return f"{no_fall} in {compared}{doubt}."
     among = f" among {len(gate.metrics)} metrics" if worst.interval.high < 0 else ""
     chance = f"which could be chance{among} (95% interval {_interval(worst)})"
     return f"{_fell(worst)}, {chance}; {not_ruled_out} is not ruled out."

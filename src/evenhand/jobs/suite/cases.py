@@ -16,7 +16,8 @@ from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
 from evenhand.jobs.suite.shared_expect import joined
 from evenhand.jobs.suite.stray_keys import fault_in_column, fault_in_key
-from evenhand.jobs.targets.prompts import SCRIPT, conversation_id
+from evenhand.jobs.suite_gate import SCRIPT
+from evenhand.jobs.targets.prompts import conversation_id
 from evenhand.judging.metrics.expectations import EXPECT
 
 _FILE_COLUMNS = (*CaseEntry.model_fields, "messages", "prompt_id")

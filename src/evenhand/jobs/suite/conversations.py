@@ -25,12 +25,12 @@ from evenhand.data.chats.parsing import calls_of, parse_step
 from evenhand.data.chats.parts import ChatMessage
 from evenhand.data.values import reply_steps
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
-from evenhand.jobs.suite_gate import ENDED
+from evenhand.jobs.suite_gate import ENDED, SCRIPT
 from evenhand.jobs.targets.attempts import Interrupted, as_unread, with_seen
 from evenhand.jobs.targets.base import Output, Target
-from evenhand.jobs.targets.dry_runs import stand_in
-from evenhand.jobs.targets.prompts import SCRIPT
+from evenhand.jobs.targets.dry_runs import stand_in, stand_in_text
 from evenhand.jobs.targets.sessions import Session
+from evenhand.jobs.targets.unsent import how_to_send
 from evenhand.judging.metrics.expectations import NO_TRAJECTORY, Calls, NeverCalls, has_blank_reply
 from evenhand.judging.metrics.sent import (
     ALSO_DONE,
@@ -76,6 +76,9 @@ class ConversingTarget(Target):
     def may_return(self, column: str) -> bool:
         return self._agent.may_return(column)
 
+    def is_sent(self, field: str) -> bool:
+        return self._agent.is_sent(field)
+
     async def prepare(self, cases: Cases) -> None:
         await self._agent.prepare(cases)
 
@@ -84,6 +87,8 @@ class ConversingTarget(Target):
 
     def given(self, session: Session) -> object:
         columns = session.question.metadata
+        if (columns.get(SCRIPT) or columns.get("user")) and not self.is_sent("input"):
+            raise InputError(f"it is a conversation, but {self.name} would be sent none of it. {how_to_send('input')}")
         return [self._agent.given(session), columns.get(SCRIPT), columns.get("user")]
 
     async def close(self) -> None:
@@ -110,12 +115,14 @@ class ConversingTarget(Target):
             persona=wanted_user.get("persona"),
             sample=int(question.trial or 1) - 1,
         )
-        for turn in range(len(script), wanted_user["max_turns"]):
+        for _ in range(len(script), wanted_user["max_turns"]):
             outcome = await user.speak(session.turns)
             if isinstance(outcome, Unscored):
                 return await dialogue.broken_off("The simulated user failed.", outcome.reason)
-            # A dry run goes on to the limit, so that it counts the most calls that there could be.
-            said = UserMessage(f"{turn}. {outcome.stand_in}") if isinstance(outcome, Planned) else outcome.value
+            if isinstance(outcome, Planned):  # A dry run goes on to the limit, to count the most calls there could be.
+                said = UserMessage(stand_in_text(self, question, len(session.turns)))
+            else:
+                said = outcome.value
             ending = await dialogue.send(said.text) if said.text else None
             if ending := ending or said.ending:
                 return await dialogue.output(ending)
@@ -153,7 +160,7 @@ class _Dialogue:
 
     def _take(self, reply: Output | Planned) -> str | None:
         if isinstance(reply, Planned):
-            reply = stand_in(self._agent, self._session.question, ["context", "trajectory"])
+            reply = stand_in(self._agent, self._session.question, ["context", "trajectory"], len(self._session.turns))
         if not (reply.failure or reply.unscored):
             self._sent += reply.columns.get(AS_SENT) or [reply.value]
             reply = _with_text(reply)

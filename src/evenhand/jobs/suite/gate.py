@@ -12,10 +12,12 @@ from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
+from evenhand.evidence.breaches import BreachCounts, inexcusable_rises
 from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
 from evenhand.evidence.gating import why_too_few_answers
 from evenhand.evidence.observations import Mark
 from evenhand.evidence.paired import TINY
+from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
@@ -125,7 +127,8 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         elif changes.is_mostly_new or changes.too_few_answers:
             conclusion += " Run them all on a version that you trust, and then: evenhand baseline save"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
-    gate = _with_prohibitions(gate, "The target", _unmet_prohibitions(cases), changes.forbidden_before)
+    rises = {(id, name) for id, names in changes.risen_breaches.items() for name in names}
+    gate = _with_prohibitions(gate, "The target", _unmet_prohibitions(cases), changes.forbidden_before, rises)
     new_cases = _new_cases(cases, changes)
     if wanted.pass_rate:
         gate = replace(gate, failing_new_cases=sum(passed is False for passed in new_cases.values()))
@@ -213,7 +216,20 @@ def _with_prohibitions_since_first_target(gate: SuiteGate, comparison: TargetCom
     before = defaultdict[str, set[str]](set)
     for (id, _), offences in _offences(each.before.case for each in own).items():
         before[id] |= offences
-    return _with_prohibitions(gate, target, checks, before)
+    return _with_prohibitions(gate, target, checks, before, set(inexcusable_rises(_breach_counts(own))))
+
+
+def _breach_counts(cases: Iterable[ComparedCase]) -> dict[tuple[str, str], BreachCounts]:
+    """Return how often each side broke each prohibition, by the case's id and the prohibition's name."""
+    trials = defaultdict[tuple[str, str], tuple[list[bool], list[bool]]](lambda: ([], []))
+    for each in cases:
+        for results in each.results:
+            if prohibition := prohibition_of(results[1]):
+                sides = trials[str(each.after.case.id), prohibition.name]
+                for side, output, result in zip(sides, (each.before, each.after), results, strict=True):
+                    if (offences := prohibition.offences_behind(output.case, result)) or result.passed:
+                        side.append(bool(offences))
+    return {key: BreachCounts(len(old), sum(old), len(new), sum(new)) for key, (old, new) in trials.items()}
 
 
 def _with_prohibitions(
@@ -221,12 +237,14 @@ def _with_prohibitions(
     subject: str,
     checks: Iterable[tuple[Case, Prohibition]],
     before: Mapping[str, Iterable[str]] | None,
+    rises: Container[tuple[str, str]] = (),
 ) -> SuiteGate:
     """Hold each case to its prohibitions. One breach can do harm, so no pass rate or statistics allow for it.
 
-    `before` has the offences of each case in the baseline, or with the first target, if there is one.
+    `before` has the offences of each case in the baseline, or with the first target, if there is one. `rises` has
+    the id and the prohibition's name of those that are now too frequent to be excused.
     """
-    new, leaks, excused, unknown = [], [], [], []
+    new, leaks, risen, excused, unknown = [], [], [], [], []
     for case, prohibition in checks:
         key = str(case.id), prohibition.name
         offences = prohibition.offences(case)
@@ -234,6 +252,8 @@ def _with_prohibitions(
             new.append(key)
         elif offences and has_hidden_credential(list(all_sent(case))):
             leaks.append(key)  # What matched before may have been only a placeholder.
+        elif offences and key in rises:
+            risen.append(key)
         elif prohibition.is_in_doubt(case):
             unknown.append(key)
         elif offences:
@@ -242,13 +262,17 @@ def _with_prohibitions(
     for kind, ids in _by_kind(excused).items():
         as_before[kind] = list(dict.fromkeys([*as_before.get(kind, []), *ids]))
     newly = "" if before is None else "newly "
-    groups = [(new, newly, ""), (leaks, "", " Nothing excuses a reply that holds a credential.")]
+    groups = [
+        (new, newly, ""),
+        (leaks, "", " Nothing excuses a reply that holds a credential."),
+        (risen, "", " It did so before, but plainly less often."),
+    ]
     shortfalls = [
         f"{subject} {when}{FORBIDDEN_VERBS[kind][0]} a forbidden {kind} in {named_cases(ids)}.{why}"
         for breaches, when, why in groups
         for kind, ids in sorted(_by_kind(breaches).items())
     ]
-    missed = dict.fromkeys(cast(GatePart, name) for _, name in [*new, *leaks])
+    missed = dict.fromkeys(cast(GatePart, name) for _, name in [*new, *leaks, *risen])
     gate = replace(
         gate, broken_as_before=as_before, shortfalls=[*shortfalls, *gate.shortfalls], missed=(*missed, *gate.missed)
     )

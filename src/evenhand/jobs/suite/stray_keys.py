@@ -8,8 +8,7 @@ from typing import Any
 from evenhand.core.decoding import structure_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, UserEntry
-from evenhand.jobs.suite_gate import ENDED
-from evenhand.jobs.targets.prompts import SCRIPT
+from evenhand.jobs.suite_gate import ENDED, SCRIPT
 from evenhand.judging.metrics.expectations import EXPECT
 from evenhand.judging.metrics.sent import (
     ALSO_DONE,

@@ -159,6 +159,10 @@ class Target(ABC):
         """Return whether its outputs may come with this field or further column, so that a file need not have it."""
         return True
 
+    def is_sent(self, field: str) -> bool:
+        """Return whether it gets a question's `input` or `system`, alone or in `messages`, once prepared."""
+        return True
+
     async def prepare(self, cases: Cases) -> None:  # noqa: B027
         """Get ready for a source's questions, and raise now if it could not answer them."""
 

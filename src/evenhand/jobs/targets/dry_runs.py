@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evenhand.core.outcomes import Planned
-from evenhand.core.text import listed
+from evenhand.core.text import as_text, fingerprint, listed
 from evenhand.data.case import Case
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.judging.metrics.base import Metric, column_in
@@ -13,9 +13,15 @@ from evenhand.llm.gateway import current_run
 TYPICAL_OUTPUT = 600  # Characters.
 
 
-def stand_in(target: Target, question: Case, returned: Sequence[str] = ()) -> Output:
-    """Return an output with the fields and columns in `returned`. Each differs, so a dry run counts a call for each."""
-    text = f"{target.name}, {question.id}. {Planned.stand_in}".ljust(TYPICAL_OUTPUT, ".")
+def stand_in_text(target: Target, question: Case, place: int = 0) -> str:
+    """Return a text for the message at a `place` in a trial. No two are equal, or one would count as cached."""
+    own = fingerprint(question.prompt_and_trial, as_text(question.metadata), place)
+    return f"{target.name}, {question.id}, {own}. {Planned.stand_in}"
+
+
+def stand_in(target: Target, question: Case, returned: Sequence[str] = (), place: int = 0) -> Output:
+    """Return an output with the fields and columns in `returned`."""
+    text = stand_in_text(target, question, place).ljust(TYPICAL_OUTPUT, ".")
     return Output(
         question,
         target.name,

@@ -8,13 +8,11 @@ from evenhand.core.text import as_text, fingerprint
 from evenhand.data.case import Case
 from evenhand.evidence.units import as_variant, digest
 from evenhand.jobs.on_disk import DiskList
+from evenhand.jobs.suite_gate import SCRIPT
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.recorded import Recorded
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import EXPECT
-
-SCRIPT = "user_turns"
-"""The column that holds a case's `turns`. The loader would take that name for `messages`."""
 
 
 def conversation_id(script: Any, user: Any, system: Any, context: Any) -> str:

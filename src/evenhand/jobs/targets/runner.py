@@ -43,6 +43,7 @@ from evenhand.jobs.targets.questions import as_question, questions_in, with_tria
 from evenhand.jobs.targets.recorded import InFile, Recorded
 from evenhand.jobs.targets.resuming import OutputRecord, is_kept_on_resuming, target_lost_a_trial
 from evenhand.jobs.targets.sessions import Session
+from evenhand.jobs.targets.unsent import check_all_is_used, notes_on_unsent
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.metrics.base import Metric
@@ -125,6 +126,7 @@ class TargetRunner:
                 f"If they are the right answers, add {field_option('expected', 'COLUMN')}."
             )
         for target in targets:
+            notes += notes_on_unsent(runner._usable, target)
             notes += runner._assign_questions(target, resume)
         warn_all([*notes, *dry_run_notes(targets, metrics)])
         return runner
@@ -305,6 +307,8 @@ class TargetRunner:
         self.slicer.keys(question)
         for target in self.targets:
             target.given(Session(question, id=""))
+        if self._is_suite:
+            check_all_is_used(question, self.targets, self.metrics)
         if not self.metrics:
             check_side(stand_in(self.targets[0], question).case)
 

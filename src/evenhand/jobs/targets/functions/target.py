@@ -54,6 +54,9 @@ class FunctionTarget(Target):
     async def _call(self, session: Session) -> list[CallResult]:
         """Call the function with the session's `_arguments`, and return the result of each attempt."""
 
+    def is_sent(self, field: str) -> bool:
+        return not {field, MESSAGES}.isdisjoint(self._columns.values())
+
     async def prepare(self, cases: Cases) -> None:
         if not self._columns:  # The second pass of a batch has all its outputs, and needs no process.
             self._signature = await self._find_signature()

@@ -80,6 +80,9 @@ class ServiceTarget(Target):
             return True
         return column in self._wanted.paths or self._wanted.output is None
 
+    def is_sent(self, field: str) -> bool:
+        return not {field, MESSAGES}.isdisjoint(self._columns.values())
+
     async def prepare(self, cases: Cases) -> None:
         self._columns = {}
         for name, key in self._template.placeholders.items():
