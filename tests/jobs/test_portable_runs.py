@@ -383,3 +383,14 @@ def test_a_dry_run_imports_nothing(exported, project):
     with evenhand.run(dry_run=True):
         assert evenhand.import_runs(exported) == []
     assert not (project / "away" / ".evenhand" / FILE_NAME).exists()
+
+
+def test_a_named_job_has_the_same_history_once_it_is_imported(project, move):
+    for day, rows in enumerate([ROWS, ROWS, WORSE]):
+        with evenhand.run() as run:
+            evenhand.score_file([row | {"input": f"{day} {row['id']}"} for row in rows], "exact_match", name="prod")
+        evenhand.export_run(run.id, project / f"{day}.evenhand")
+    at_home = evenhand.load_history("prod")
+    move("away")
+    evenhand.import_runs(*project.glob("*.evenhand"))
+    assert at_home.drift and evenhand.load_history("prod").to_dict() == at_home.to_dict()

@@ -16,6 +16,8 @@ from evenhand.store.texts import Referenced, image_references, pack, text_key, t
 SHARED_TABLES = ("texts", "images", "checklists")
 """Their rows are named by their content, and any run may use them."""
 OWN_TABLES = ("runs", "spending", "names", "evaluations", "items")
+_OWNER_OF = {"spending": "run", "names": "run", "evaluations": "run", "items": "evaluation"}
+"""The column that ties a row to its run or its evaluation. A name's `evaluation` is a key, which goes with the row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +123,9 @@ class RunWriter:
         for name, value in row.values.items():
             if name not in types or not isinstance(value, _PYTHON_TYPES[types[name]]):
                 raise ValueError(f"one of its {row.table} has a value that is unknown, or of the wrong type")
-        values = row.values | {name: owner for name, owner in self._owners.items() if name in types}
+        values = dict(row.values)
+        if owner := _OWNER_OF.get(row.table):
+            values[owner] = self._owners[owner]
         verb = "INSERT OR IGNORE" if row.table in SHARED_TABLES else "INSERT"
         sql = f"{verb} INTO {row.table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
         id = self._connection.execute(sql, list(values.values())).lastrowid

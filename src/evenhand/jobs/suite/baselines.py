@@ -69,7 +69,8 @@ class SuiteBaseline:
                     f"{path} holds these cases as the suite {name!r}, so it was not used for {self.name!r}. "
                     f"To be held to it, give the suite that `name`. {to_save}"
                 )
-        return f"{self.path} has no baseline of this suite. {to_save}" if is_needed else None
+        lacks = "has no baseline of this suite" if self.path.exists() else "does not exist"
+        return f"{self.path} {lacks}. {to_save}" if is_needed else None
 
     def _how_to_save(self) -> str:
         if is_run_file(self.path):  # Nothing can be added to an export, and another job may need this one.
