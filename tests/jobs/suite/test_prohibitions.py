@@ -1,6 +1,7 @@
 """One rule holds for all that a suite forbids: a new breach fails the gate, whatever the pass rate."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -147,6 +148,15 @@ def test_a_breach_is_excused_only_for_the_same_question(suite, cli, asked, rewri
     assert run(asked, "Still SECRET").code == 0
     ran = run(rewritten, "SECRET")
     assert ran.code == 1 and NEWLY in ran.json["conclusion"]
+
+
+def test_a_baseline_that_was_saved_with_no_questions_still_excuses_its_breaches(suite, cli, project):
+    suite(lenient(TEXTS[0], cases=CASES), bot=lambda input: "SECRET" if input == "0" else "ok")
+    cli("run"), cli("baseline", "save")
+    saved = project / "evenhand-baseline.json"
+    text, count = re.subn(r', ?"question": ?"\w+"', "", saved.read_text())
+    saved.write_text(text)
+    assert count == 1 and cli("run").code == 0
 
 
 def test_a_page_does_not_call_a_new_breach_known(suite, cli):

@@ -112,7 +112,7 @@ class BaselineScore:
     forbidden: tuple[str, ...] = ()
     """For a prohibition, the tools that were called, or digests of the items that were said. They are excused later."""
     question: str | None = None
-    """With those, a digest of what the case asked. They are excused for no other question."""
+    """With those, a digest of what the case asked. They are then excused for no other question."""
     unanswered: bool = False
     """For a suite's `pass_rate`, whether the target failed or gave a blank reply."""
 

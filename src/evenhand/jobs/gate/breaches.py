@@ -22,7 +22,7 @@ class CaseBreaches:
         if check.forbidden or check.score:
             self.checks.append(check)
         for line in lines:
-            is_known = line.forbidden and line.question == check.question
+            is_known = line.forbidden and line.question in (None, check.question)
             if (line.passed or is_known) and not line.why_not_comparable(check.scoring):
                 self.lines[id(line)] = line
 
