@@ -68,7 +68,14 @@ def label(
     from evenhand.data.case import Case
     from evenhand.data.files import check_writable
     from evenhand.jobs.compare.sampling import comparison_pool
-    from evenhand.jobs.labels.sampling import Pool, conversation_pool, has_only_conversations, output_pool, pair_pool
+    from evenhand.jobs.labels.sampling import (
+        Pool,
+        can_be_ranked,
+        conversation_pool,
+        has_only_conversations,
+        output_pool,
+        pair_pool,
+    )
     from evenhand.jobs.trust.label import forms
     from evenhand.jobs.trust.label.agreed_file import AgreedFile
     from evenhand.jobs.trust.label.disputes import read_team_labels
@@ -115,6 +122,8 @@ def label(
         pool = comparison_pool(source, model or (), shows or (), pairs=job is Purpose.RANK, **keywords)
     elif job is Purpose.RANK:
         pool = pair_pool(files, model or (), **keywords)
+        if not model and not can_be_ranked(files, **keywords):
+            note("Note: `rank` cannot use this source, so these labels are only for `audit` and `align`.")
     elif items and has_only_conversations(files, **keywords):
         pool, form = conversation_pool(files, items.roles, **keywords), forms.items_found(items, items.graded_role)
     else:

@@ -229,9 +229,10 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str], by_id: bool) -> _Group
                     f"{shorten(case.shown('input'), 40)!r}. Keep one or, if they are trials, number them in a "
                     "`trial` column."
                 )
-            by_model = by_prompt.setdefault(prompt, {})
             if not chosen or model in chosen:
-                by_model[model] = case
+                by_prompt.setdefault(prompt, {})[model] = case
+            elif not by_id:  # An id may be the row's own, and then shows no prompt that the chosen models lack.
+                by_prompt.setdefault(prompt, {})
     blanks.check()
     return _GroupedAnswers(by_prompt=by_prompt, all_models=list(row_numbers_by_model), unusable=unusable)
 
@@ -265,6 +266,7 @@ def _joined_by(by_prompt: dict[str, dict[str, Case]], key_of: Callable[[Case], H
 def _hint_on_split_prompts(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
     """Return a sentence that names the field which splits one question into several prompts, if one does."""
     first_by_question: dict[str, Case] = {}
+    first_by_prompt_id: dict[object, Case] = {}
     for by_model in by_prompt.values():
         if not by_model:
             continue
@@ -275,6 +277,12 @@ def _hint_on_split_prompts(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
             if first.shown(name) != case.shown(name):
                 unmapped = as_typed(f"--map {name}=", f'fields={{"{name}": ""}}')
                 return f" A question with another `{name}` is another prompt. To ignore it, add {unmapped}"
+        first = first_by_prompt_id.setdefault(case.prompt_id, case)
+        if case.prompt_id and first.model != case.model and first.prompt.partition("\0")[0] != question:
+            return (
+                f" The rows with the prompt_id {case.prompt_id!r} were asked different things, so they are no pair. "
+                "To compare such answers, use a metric."
+            )
     return ""
 
 

@@ -81,3 +81,15 @@ def test_a_missing_answer_leaves_out_its_pairs_and_says_so(read):
 def test_bad_input_names_the_file_and_the_cause(read, text, message):
     with pytest.raises(InputError, match=f"answers.csv.*{message}"):
         read(text)
+
+
+def test_the_rows_of_a_model_that_was_not_chosen_are_no_missing_answers():
+    rows = [{"id": f"{model}{n}", "input": f"Q{n}", "model": model, "output": "A"} for n in range(3) for model in "abc"]
+    answers = read_answers(rows, ["a", "b"], own_contexts=True)
+    assert len(answers.by_prompt) == 3 and not answers.notes
+
+
+def test_rows_that_share_only_a_prompt_id_are_said_to_be_no_pair():
+    rows = [{"prompt_id": "p", "input": f"Hello from {model}", "model": model, "output": "A"} for model in "ab"]
+    with pytest.raises(InputError, match="prompt_id 'p' were asked different things"):
+        read_answers(rows)

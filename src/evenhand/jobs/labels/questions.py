@@ -12,6 +12,7 @@ from evenhand.jobs.labels.spellings import ASKED_COLUMN
 from evenhand.jobs.labels.tables import question_key
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.classifier import Classifier
+from evenhand.judging.metrics.pairwise import CRITERIA
 from evenhand.judging.metrics.rubric import Rubric
 
 IS_GOOD, HOW_GOOD, WHICH_IS_BETTER = "Is this answer good?", "How good is this answer?", "Which answer is better?"
@@ -61,7 +62,8 @@ class JudgedQuestion:
     def _difference_from(self, ratings: Ratings[float]) -> str | None:
         if not ratings.question or question_key(ratings.question) == question_key(self.text):
             return None
-        people, judge = _where_they_part(ratings.question, self.text)
+        judged_by = CRITERIA if self.is_of_pairs and not self.is_written else self.text
+        people, judge = _where_they_part(ratings.question, judged_by)
         return f"People were asked {people!r}, but the judging is by {judge!r}."
 
 

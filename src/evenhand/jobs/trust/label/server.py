@@ -5,6 +5,7 @@ import errno
 import hashlib
 import os
 import secrets
+from contextvars import copy_context
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -51,6 +52,11 @@ class LabelServer(ThreadingTCPServer):
             cause = "it is in use" if error.errno == errno.EADDRINUSE else str(error.strerror).lower()
             raise InputError(f"Cannot listen on port {port}: {cause}. Leave out --port to get a free one.") from None
         self.token = secrets.token_urlsafe(24)
+        self._context = copy_context()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """Handle it in the command's context, so that advice names the command's options."""
+        self._context.copy().run(super().finish_request, request, client_address)
 
     @property
     def url(self) -> str:
