@@ -159,8 +159,8 @@ def _share_range(share: float, unclassified: int, among: int, style: str) -> str
 
 
 def _standing(cause: Cause, counts: CaseCounts) -> str:
-    if not cause.count:
-        return "" if counts.unclassified else " (not found)"
+    if not cause.count and not counts.unclassified:
+        return " (not found)"
     return " (unconfirmed)" if cause.confirmed is False else ""
 
 
@@ -283,7 +283,9 @@ class Causes(Evaluation):
         if self.dry_run:
             return DRY_RUN
         if not self.conclusive:
-            return f"Inconclusive: only {min(self._shares_covered())[1]}."
+            parts = self._shares_covered()
+            short = [words for share, words in parts if not (share and reaches(share, self.min_coverage))]
+            return f"Inconclusive: only {listed(short, longest=300)}."
         counts = self.counts
         failed = f"{counts.failed:,} of {counted(counts.scored, 'trial' if counts.has_trials else 'case')} failed"
         if counts.unscored:
@@ -428,7 +430,7 @@ class Causes(Evaluation):
             facts.append(("Classifier", self.judge))
         if self.passes_drawn:
             facts.append(("Passes", f"{self.passes_classified:,} of the {self.counts.passed:,} were classified too"))
-        if any(cause.confirmed is False and cause.count for cause in self.causes):
+        if any(cause.confirmed is False and (cause.count or self.counts.unclassified) for cause in self.causes):
             facts.append(("Unconfirmed", "Too few cases show that it is more common among failures than passes."))
         if self.units and self.units.count < self.counts.failed:
             facts.append(("Units", self.units.among(self.counts.failed)))

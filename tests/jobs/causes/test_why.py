@@ -529,7 +529,7 @@ def test_a_cause_that_unclassified_failures_may_have_is_not_called_absent():
     before = scored((4, REFUSAL), (12, RIGHT))
     now = scored((4, REFUSAL), (4, MILES), (8, RIGHT))
     blocks = find_causes(now, ScriptedJudge(judge), causes=GIVEN, against=before).section().blocks
-    assert blocks[0].rows[1][:3] == ["wrong unit", "0", "0% to 50%"]
+    assert blocks[0].rows[1][:3] == ["wrong unit (unconfirmed)", "0", "0% to 50%"]
     assert blocks[2].rows[1][:3] == ["wrong unit", "0.0%", "0.0% to 25.0%"]
 
 

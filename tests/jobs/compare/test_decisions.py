@@ -24,7 +24,7 @@ def compare(*versions, topics=None, metrics=value, **options):
     [
         ([0] * 20 + [1] * 20, [1] * 40, None, "better", "v2 is better than v1 overall, +0.50 (0.3"),
         ([1] * 40, [0] * 20 + [1] * 20, None, "worse", "v2 is worse than v1 overall, -0.50 (-0.6"),
-        ([1] * 40, [0] * 20 + [1] * 20, "a" * 20 + "b" * 20, "worse", "most of all on topic a: 20 of 20 fell."),
+        ([1] * 40, [0] * 20 + [1] * 20, "a" * 20 + "b" * 20, "worse", "including on topic a: 20 of 20 fell."),
         ([1] * 30 + [0] * 10, [0] * 30 + [1] * 10, ["old"] * 30 + ["sales"] * 10, "mixed", "better on sales: 10 of 10"),
         ([1] * 10 + [0] * 10, [0] * 10 + [1] * 10, [1] * 10 + [None] * 10, "mixed", "on cases with no topic: 10 of 10"),
         (

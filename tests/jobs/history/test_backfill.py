@@ -105,3 +105,29 @@ def test_a_run_that_is_far_down_or_has_mostly_other_rows_stays_the_newest(rate, 
     score(missed + with_ids(rows(rate, others)), judged())
     assert history().runs[-1].metrics["right"].mean == pytest.approx(rate)
     assert bool(history()) == (rate > 0.8)
+
+
+@pytest.mark.parametrize("asked", [None, "new", "all"])
+@pytest.mark.parametrize("is_made", [False, True])
+def test_a_replay_of_good_days_ends_no_later_fall(asked, is_made):
+    good = []
+    for rate in (0.9, 0.9, 0.9, 0.9, 0.2, 0.2):
+        file = with_ids(rows(rate))
+        answers = {row["input"]: row["output"] for row in file}
+        with run() as made:
+            score(file, judged(), targets={"bot": lambda input, said=answers: said[input]} if is_made else None)
+        good.append((file, f"run:{made.id}"))
+    for file, reference in good[:3]:
+        score(file, judged(), targets={"again": reference})
+    found = history(rows=asked)
+    assert found.drift and means(rows=asked) == [0.9] * 7 + [0.2] * 2
+    assert [each.metrics["right"].counted for each in found.runs].count("none") == (0 if asked == "all" else 3)
+
+
+def test_outputs_that_were_made_under_no_name_count_when_they_are_scored():
+    for rate in (0.9, 0.9, 0.9, 0.2):
+        file = with_ids(rows(rate))
+        with run() as made:
+            score_file(file, "exact_match")
+        score(file, judged(), targets=[f"run:{made.id}"])
+    assert history().drift

@@ -21,7 +21,7 @@ def test_a_change_is_told_with_its_means_for_ten_runs(kind):
     reworded = {"metrics": Rubric("Is it so?", name="right"), "judge": marking()}
     changed = {"metrics": RIGHT, "judge": marking("other")} if kind == "judge" else reworded
     days(0.35, 0.45, **changed)
-    told = f"The {kind} changed 2 runs ago: right was 0.90 just before and 0.40 just after, which are not"
+    told = f"The {kind} changed 2 runs ago: right averaged 0.90 just before and 0.40 just after, which are not"
     assert told in headline()
     days(*[0.4] * 8, **changed)
     assert "changed 10 runs ago" in headline()
@@ -69,7 +69,7 @@ def test_a_missing_slice_is_told():
 def test_another_filter_is_told():
     for env, rate in [("prod", 0.4)] * 2 + [("test", 0.9)] * 2:
         score_file(rows(rate, env=env), "exact_match", name="prod", where={"env": env})
-    told = "The filter changed 2 runs ago, from the rows where env is 'prod': exact_match was 0.40"
+    told = "The filter changed 2 runs ago, from the rows where env is 'prod': exact_match averaged 0.40"
     assert f"{told} just before and 0.90 just after, which are not comparable." in headline()
 
 
@@ -99,11 +99,11 @@ def test_a_doubt_is_told_with_the_newest_mean():
 def test_the_latest_change_of_judge_is_told_beside_a_greater_one():
     for judge, rate in (("first", 0.9), ("second", 0.5), ("third", 0.5)):
         days(rate, rate, metrics=RIGHT, judge=marking(judge))
-    assert "judge changed 2 runs ago: right was 0.50" in headline()
-    assert "judge changed 4 runs ago: right was 0.90" in headline()
+    assert "judge changed 2 runs ago: right averaged 0.50" in headline()
+    assert "judge changed 4 runs ago: right averaged 0.90" in headline()
 
 
 def test_a_new_judge_is_not_blamed_for_a_later_fall():
     days(0.9, 0.9, metrics=RIGHT, judge=marking())
     days(0.9, 0.9, 0.2, 0.2, *[0.9] * 5, metrics=RIGHT, judge=marking("other"))
-    assert "right was 0.90 just before and 0.90 just after" in headline()
+    assert "right averaged 0.90 just before and 0.90 just after" in headline()

@@ -38,6 +38,7 @@ from evenhand.jobs.selection import followed, gated, seeded
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
+from evenhand.jobs.targets.recorded import replayed_by
 from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner, is_cut_short
 from evenhand.judging.judges.base import Judge, JudgeLike
@@ -208,6 +209,7 @@ async def acompare_targets(
         units=units,
         cascade=cascade,
         skipped=runner.skipped,
+        replayed=replayed_by(runner.targets[-1:]),
         adaptive=stopping.sample if adaptive else None,
         cases=recording.items(ComparedCase),
     )

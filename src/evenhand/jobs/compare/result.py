@@ -35,6 +35,7 @@ from evenhand.jobs.evaluation import DRY_RUN, ONLY_REACHED, Evaluation, unstored
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.suite_gate import SuiteGate
+from evenhand.jobs.targets.activity import ReplayedRun
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Block, Facts, Listing, Section
@@ -96,6 +97,8 @@ class TargetComparison(Evaluation):
     """Whether the changes count trials, and not cases."""
     skipped: SkippedBlanks | None = field(default=None, repr=False)
     """The blanks on the questions that no target answered, which are in no figure."""
+    replayed: ReplayedRun | None = field(default=None, repr=False)
+    """The run that the last target's outputs are from, if it made none."""
     cases: Iterable[ComparedCase] = unstored_field()
     sliced_later: tuple[str, ...] = unstored_field()
     """The columns of `slices` that a report has added. They had no part in the verdict."""

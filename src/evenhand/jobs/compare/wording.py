@@ -41,10 +41,10 @@ def decision(
         also = f", and {within(fell_in)}" if fell_in else ""
         return f"{target} is better {whole(rose)}, but worse {whole(fell)}{also}"
     if fell and rose_in:
-        also = f", most of all {within(fell_in)}" if fell_in else ""
+        also = f", including {within(fell_in)}" if fell_in else ""
         return f"{target} is worse {whole(fell)}{also}, but better {within(rose_in)}"
     if fell:
-        also = f", most of all {within(fell_in)}" if len({change.part for change in fell_in}) == 1 else ""
+        also = f", including {within(fell_in)}" if len({change.part for change in fell_in}) == 1 else ""
         return f"{target} is worse than {baseline} {whole(fell)}{also}"
     if fell_in and rose:
         return f"{target} is better {whole(rose)}, but worse {within(fell_in)}"

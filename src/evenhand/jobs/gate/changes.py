@@ -225,14 +225,15 @@ class BaselineChanges:
             self.failed_with_target.append(label)
             if check.metric == PASS_RATE:
                 self.target_failures["case" if check.trial is None else "trial"] += 1
-        if check.failed and line is None:
+        failed = check.failed and not check.is_untested_prohibition
+        if failed and line is None:
             self.new_and_failing.append(label)
-        elif check.failed and line and line.passed:
+        elif failed and line and line.passed:
             self.newly_failing.append(label)
             self.newly_failing_places.add(len(self.before))
             if line.unchecked:
                 self.unchecked_before.add(str(check.case_id))
-        elif check.failed:
+        elif failed:
             self.still_failing.append(label)
         if line is None:
             self.new.append(label)

@@ -1,4 +1,4 @@
-"""Puts the rows of a gap that were scored later where the gap was, so that old traffic is not taken for the newest."""
+"""Puts old outputs that were scored later back in their own time, so that they are not taken for the newest."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +11,18 @@ from evenhand.jobs.history.readings import RunReadings, rows_from_files
 from evenhand.store.records import RunStore
 
 _RowsByMetric = Mapping[str, GivenRows]
+
+
+def with_replays_in_place(runs: Sequence[RunReadings]) -> list[RunReadings]:
+    """Return the runs, with each that scored an earlier run's outputs dated like that run, and just after it."""
+    own_times = {run.work.run: run.work.started for run in runs}  # A job begins a moment after its run.
+
+    def dated(run: RunReadings) -> RunReadings:
+        if run.replayed is None or run.replayed.id == run.work.run:
+            return run
+        return replace(run, work=replace(run.work, started=own_times.get(run.replayed.id, run.replayed.started)))
+
+    return sorted(map(dated, runs), key=lambda run: run.work.started)
 
 
 def with_backfills_in_place(store: RunStore, runs: Sequence[RunReadings]) -> list[RunReadings]:

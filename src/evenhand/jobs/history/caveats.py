@@ -34,7 +34,7 @@ class _LevelChange:
     @property
     def means(self) -> str:
         means = f"{self.before:.2f} just before and {self.after:.2f} just after"
-        return f"{shorten(self.name, 200)} was {means}, which are not comparable"
+        return f"{shorten(self.name, 200)} averaged {means}, which are not comparable"
 
 
 def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[str | None]) -> Iterator[str]:

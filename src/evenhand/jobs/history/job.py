@@ -15,7 +15,7 @@ from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.history.acceptance import end_digest
-from evenhand.jobs.history.backfill import with_backfills_in_place
+from evenhand.jobs.history.backfill import with_backfills_in_place, with_replays_in_place
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
@@ -92,7 +92,7 @@ def history_of(
         runs: list[RunReadings] = []
         for work in _since(named, since):
             runs.append(read_work(store, work, runs, columns, spellings, rows))
-        runs = with_mixes(with_backfills_in_place(store, runs))
+        runs = with_mixes(with_backfills_in_place(store, with_replays_in_place(runs)))
         if rows == "new":
             _check_ids(runs)
         for place, (counted, beside) in enumerate(partly_new(runs, find_setups(runs), rows)):

@@ -28,6 +28,7 @@ from evenhand.jobs.score.result import NO_MODEL, ScoreFigures, Scores, ScoresTal
 from evenhand.jobs.score.scored_by import ScoredBy
 from evenhand.jobs.score.summary import MetricSummary
 from evenhand.jobs.stored_runs import restored
+from evenhand.jobs.targets.activity import ReplayedRun
 from evenhand.jobs.targets.base import OUTPUTS
 from evenhand.judging.metrics.base import column_in
 from evenhand.judging.results.scores import Result, ScoredCase
@@ -194,6 +195,7 @@ class RunReadings:
         own_columns: Those that its own jobs were sliced by.
         inherited: The others that earlier runs of its filter were sliced by, whether or not its rows have them.
         is_filled: Whether it is a gap whose rows a later run scored.
+        replayed: The earlier run that all its outputs are from, if there is one.
     """
 
     work: NamedWork
@@ -215,6 +217,7 @@ class RunReadings:
     own_columns: tuple[str, ...] = ()
     inherited: tuple[str, ...] = ()
     is_filled: bool = False
+    replayed: ReplayedRun | None = None
 
     @property
     def still_inherited(self) -> list[str]:
@@ -255,6 +258,9 @@ def read_work(
     conclusion = conclusion_of_run(runs.database, info) if is_whole_run else " ".join(map(str, evaluations))
     selections = (each.selection for each in evaluations if not isinstance(each, Scores) or each.metrics)
     run = RunReadings(work=work, conclusion=conclusion, row_filter=RowFilter.of(selections))
+    replayed = {each.replayed if isinstance(each, Scores | TargetComparison) else None for each in evaluations}
+    if len(replayed) == 1:
+        run = replace(run, replayed=replayed.pop())
     tests = next((each.suite for each in evaluations if isinstance(each, Checks)), None)
     if tests and tests.stopped_early:
         return replace(run, gap="pytest stopped before its last test")

@@ -141,7 +141,12 @@ def partly_new(
     for (metric, _), places in alike.items():
         given = [runs[place].given.get(metric) for place in places]
         counted = count_only_new(given) if rows == "new" else count_by_rules(given)
+        scored = set[str]()
         for place, (items, beside) in zip(places, counted, strict=True):
+            replayed = runs[place].replayed
+            if replayed and replayed.id in scored and rows != "all":
+                items, beside = [], None
+            scored.add(replayed.id if replayed else runs[place].work.run)
             if items is not None:
                 new[place][0][metric] = items
             if beside is not None:

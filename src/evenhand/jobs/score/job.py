@@ -25,6 +25,7 @@ from evenhand.jobs.selection import SelectedCases, followed, gated, seeded
 from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
+from evenhand.jobs.targets.recorded import replayed_by
 from evenhand.jobs.targets.resuming import lost_by_judge, validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
@@ -152,7 +153,7 @@ async def ascore_file(
         warn_all(scores.notes_on_uneven_models())
     if runner:
         await runner.finish(scores.share_scored, judge_failed=judge_failed)
-        scores = replace(scores, targets=runner.activity)
+        scores = replace(scores, targets=runner.activity, replayed=replayed_by(runner.targets))
     sample = sampler.stopping.sample if sampler else None
     return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under, cascade=scoring.summary))
 

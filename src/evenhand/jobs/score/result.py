@@ -26,7 +26,7 @@ from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.skipped import SkippedBlanks
 from evenhand.jobs.suite_gate import SuiteGate, trial_results
-from evenhand.jobs.targets.activity import TargetActivity
+from evenhand.jobs.targets.activity import ReplayedRun, TargetActivity
 from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.metrics.expectations import PASS_RATE, is_untested_prohibition
 from evenhand.judging.metrics.turns import UnjudgedTurns
@@ -164,6 +164,7 @@ class Scores(ScoreFigures, Evaluation):
     gate: SuiteGate | None = None
     cascade: CascadeSummary | None = None
     skipped: SkippedBlanks | None = field(default=None, repr=False)
+    replayed: ReplayedRun | None = field(default=None, repr=False)
 
     kind = "scores"
     case_type = ScoredCase

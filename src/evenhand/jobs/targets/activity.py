@@ -62,6 +62,14 @@ class TargetActivity:
         return "; ".join(parts)
 
 
+@dataclass(frozen=True, slots=True)
+class ReplayedRun:
+    """The run whose outputs a job took in place of making its own, and when that began."""
+
+    id: str
+    started: float
+
+
 def p95_at_worst(outputs: Iterable[Output]) -> float:
     """Return what `latency_p95` would be if each output whose latency is not known had taken for ever."""
     return _p95([inf if each.latency is None else each.latency for each in outputs] or [0])

@@ -12,6 +12,7 @@ from evenhand.core.text import as_text, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.evidence.units import without_variant
+from evenhand.jobs.targets.activity import ReplayedRun
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.jobs.targets.questions import as_question, trial_order
 from evenhand.jobs.targets.sessions import Session
@@ -30,8 +31,11 @@ KeyOf = Callable[[Case], Hashable]
 class Recorded(Target):
     """The outputs of an earlier run. Each is found by its content, so the file may have been sorted or cut since."""
 
-    def __init__(self, name: str, outputs: Iterable[Output], *, samples: Sequence[Selection] = ()) -> None:
+    def __init__(
+        self, name: str, outputs: Iterable[Output], *, samples: Sequence[Selection] = (), run: ReplayedRun | None = None
+    ) -> None:
         super().__init__(name)
+        self.run = run
         self.drew_afresh = any(each.is_fresh_draw for each in samples)
         self.is_sample = any(each.is_sample for each in samples)
         self._by_input: defaultdict[Hashable, list[Output]] = defaultdict(list)
@@ -143,6 +147,12 @@ def _content_key(questions: Sequence[Case], recorded: Sequence[Case]) -> KeyOf:
     return lambda case: tuple(map(without_variant(case).shown, shared))
 
 
+def replayed_by(targets: Sequence[Target]) -> ReplayedRun | None:
+    """Return the newest of the runs that some targets replay, unless one of them makes its own outputs."""
+    runs = [each.run for each in targets if isinstance(each, Recorded) and each.run]
+    return max(runs, key=lambda run: run.started) if len(runs) == len(targets) else None
+
+
 class InFile(Target):
     """One model's rows of a file of answers."""
 
@@ -202,6 +212,12 @@ def outputs_of_run(reference: str) -> list[Output]:
 @dataclass(frozen=True, slots=True)
 class _AnySummary:
     selection: Selection | None = None
+
+
+def replayed_run(reference: str) -> ReplayedRun:
+    """Return the run that has outputs. `reference` is as for `outputs_of_run`."""
+    info = _evaluations_of(_run_in(reference))[0].run
+    return ReplayedRun(info.id, info.started)
 
 
 def samples_of(reference: str) -> list[Selection]:
