@@ -82,7 +82,7 @@ def chunk(text):
     ("reply", "path", "output"),
     [
         ("Nine é.", None, "Nine é."),
-        ('{"a": 1}', None, '{"a": 1}'),
+        ('{"a": 1}', "@", '{"a": 1}'),
         ("", None, ""),
         (lambda: web.Response(body="é".encode("latin-1"), content_type="text/html", charset="latin-1"), None, "é"),
         (lambda: web.json_response("Nine."), None, "Nine."),
@@ -92,7 +92,7 @@ def chunk(text):
         ({"intent": "open"}, "@", '{"intent": "open"}'),
         ({"safe": False}, "safe", "false"),
         (events("At", " 9", "", "00"), None, "At 900"),
-        (events('"At"', '"\\n9"', name="token"), None, "At\n9"),
+        (events('"At"', '"\\n9"', name="token"), "event == 'token' && data", "At\n9"),
         (events(chunk("At "), chunk(None), chunk("9"), "[DONE]"), "choices[0].delta.content", "At 9"),
         (Stream([b"\xef\xbb\xbfdata: caf\xc3", b"\xa9\r", b"\ndata:b\r\n\r\n: ping\n\n"]), None, "café\nb"),
         (Stream(["event: think\ndata: Hm\n\nevent: say\ndata: 9\n\n"]), "event == 'say' && data", "9"),

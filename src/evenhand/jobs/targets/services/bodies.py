@@ -18,6 +18,9 @@ from evenhand.jobs.targets.services.events import (
     lines_in,
     server_sent_events,
     starts_as_events,
+    starts_as_json,
+    starts_as_json_lines,
+    starts_as_object,
     stray_lines,
 )
 from evenhand.jobs.targets.services.reply_checks import (
@@ -30,7 +33,7 @@ from evenhand.jobs.targets.services.reply_checks import (
 from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
 
 _END_MARK = END_OF_STREAM.encode()
-_START_OF_DATA_STREAM = re.compile(rb'f:\{"messageId"|0:".*"\n')
+_START_OF_DATA_STREAM = re.compile(rb'f:\{"messageId"|[03]:".*"\n|[de]:\{"finishReason"')
 
 
 @dataclass(slots=True)
@@ -84,7 +87,19 @@ class ReplyBody:
     @property
     def is_event_stream(self) -> bool:
         """Whether it is server-sent events. A server may leave them with its framework's default content type."""
-        return self.content_type == EVENT_STREAM or starts_as_events(self.so_far)
+        return (self.content_type == EVENT_STREAM and not self.is_json_lines) or starts_as_events(self.so_far)
+
+    @property
+    def is_json_lines(self) -> bool:
+        """Whether it is lines of JSON, by its content type or by its look."""
+        if self.content_type == EVENT_STREAM:  # It says that it is a stream, so one line is enough.
+            return starts_as_object(self.so_far)
+        return self.content_type in JSON_LINES or starts_as_json_lines(self.so_far)
+
+    @property
+    def is_json(self) -> bool:
+        """Whether it is JSON, by its content type or by its look."""
+        return self.content_type.endswith("json") or starts_as_json(self.so_far)
 
     @property
     def is_data_stream(self) -> bool:
@@ -120,7 +135,7 @@ class ReplyBody:
             )
         else:
             self.text = self._decoded()
-            if self.content_type in JSON_LINES:
+            if self.is_json_lines:
                 self.events = json_lines(self.text)
                 _check_none_is_an_error(self.events)
                 check_json_lines(self.events)
@@ -157,7 +172,7 @@ class ReplyBody:
     def events_so_far(self) -> list[StreamEvent] | None:
         """Return all that came as events, with any that is unfinished and any stray line. None means no stream."""
         if not self.is_event_stream:
-            return json_lines(self.so_far) if self.content_type in JSON_LINES else None
+            return json_lines(self.so_far) if self.is_json_lines else None
         lines = lines_in(self.so_far)
         return [*server_sent_events(lines), *(StreamEvent(UNNAMED, line) for line in stray_lines(lines))]
 

@@ -9,7 +9,7 @@ from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.text import counted
 from evenhand.data.chats.keys import Keys, as_list, folded
-from evenhand.jobs.targets.reported import is_bad_ending
+from evenhand.jobs.targets.reported import is_bad_ending, reported_error
 
 END_OF_STREAM = "[DONE]"
 UNNAMED = "message"  # The name of an event that states none.
@@ -55,6 +55,12 @@ def bad_reason(documents: Sequence[EventDocument], end: str | None) -> str | Non
         if reason and is_bad_ending(reason) and _names_of(document) & {end, *_USUAL_ENDS, *_END_AFTER.values()}:
             return reason
     return None
+
+
+def error_at_end(documents: Sequence[EventDocument], end: str) -> str | None:
+    """Return the error that the end event reports in its `data`, where an envelope keeps what it says."""
+    payloads = (each.get("data") for each in documents if end in _names_of(each))
+    return next(filter(None, (reported_error(each) for each in payloads if isinstance(each, dict))), None)
 
 
 def missing_end(documents: Sequence[EventDocument]) -> str | None:
@@ -105,6 +111,8 @@ def _end_after(document: EventDocument, names: set[str | None]) -> str | None:
     for choice in _choices_in(document):  # OpenAI's and Gemini's. An empty one may bring the usage after the end.
         if not is_hollow([Keys(choice.get("delta", "content")).get(key) for key in ("content", "toolcalls", "parts")]):
             return _FINISH_REASON
+    if document.get("type") == "message_start" and Keys(document.get("message")).type == "message":  # Anthropic.
+        return "message_stop"
     if document.get("done") is False:  # Ollama.
         return "done"
     return next((end for name, end in _END_AFTER.items() if name in names), None)

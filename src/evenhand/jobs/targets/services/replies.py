@@ -26,11 +26,21 @@ from evenhand.jobs.targets.services.endings import (
     UNNAMED,
     SeenEndings,
     bad_reason,
+    error_at_end,
     missing_end,
     model_replies,
     reaches_end,
 )
-from evenhand.jobs.targets.services.events import NOT_JSON, StreamEvent, json_in, rounds_in, start_of_json
+from evenhand.jobs.targets.services.events import (
+    NOT_JSON,
+    StreamEvent,
+    json_in,
+    quoted_kinds,
+    rounds_in,
+    start_of_json,
+    starts_as_object,
+    with_end_emptied,
+)
 from evenhand.jobs.targets.services.fragments import with_calls_joined
 from evenhand.jobs.targets.services.reply_checks import FailedReply, check_objects_are_whole, check_reports_no_error
 from evenhand.jobs.targets.services.tool_events import with_events_read
@@ -172,6 +182,8 @@ class ReplyReader:
             self.endings.add(documents)
         elif not reaches_end(documents, self._end, self._has_answer):
             raise FailedReply(f"Its stream stops before its end, which is {self._end!r}.")
+        elif cause := error_at_end([each for each in documents if not self._has_answer(each)], self._end):
+            raise FailedReply(f"Its stream ended in an error: {cause}")
 
     def _has_answer(self, document: Mapping[str, Any]) -> bool:
         piece = self._piece_in(document)
@@ -192,27 +204,37 @@ class ReplyReader:
         for event in events:
             texts.setdefault(event.name, []).append(event.text)
 
-        def takes_text(name: str) -> bool:
-            return "output" in self._paths and bool(self._piece_in({"event": name, "data": "text"}) == "text")
-
         def is_plain(pieces: list[str]) -> bool:
-            if len(pieces) == 1 and not takes_text(""):
+            if len(pieces) == 1 and not self._takes_text(""):
                 return not Keys(json_in(pieces[0])).has("data")
             return any(text.strip() and not _is_like_data(text) for text in pieces)
 
-        return {name for name, pieces in texts.items() if takes_text(name) and is_plain(pieces)}
+        return {name for name, pieces in texts.items() if self._takes_text(name) and is_plain(pieces)}
+
+    def _takes_text(self, name: str) -> bool:
+        return "output" in self._paths and bool(self._piece_in({"event": name, "data": "text"}) == "text")
+
+    def _without_end_text(self, events: Sequence[StreamEvent]) -> Sequence[StreamEvent]:
+        """Return the events in which to look for the answer. A path may ask for the end's text, by its name."""
+        if self._end is None or (self._takes_text(self._end) and not self._takes_text("")):
+            return events
+        return with_end_emptied(events, self._end)
 
     def _with_plain_pieces(self, events: Sequence[StreamEvent], documents: Sequence[Any]) -> list[Any]:
         """Return the documents in which to look for the output. Events with no name may mix text with objects."""
-        kinds = self._plain_kinds(events)
+        kinds, quoted = self._plain_kinds(events), quoted_kinds(events)
         as_read = []
         for event, document in zip(events, documents, strict=True):
+            if event.name in quoted:  # An emptied end is among these.
+                as_read.append({"event": event.name, "data": (event.text and json_in(event.text)) or ""})
+                continue
             plain = {"event": event.name, "data": event.text}
             may_be_text = event.name in kinds and (event.name != UNNAMED or not _is_filled_object(event.text))
             as_read.append(plain if may_be_text and self._piece_in(document | plain) == event.text else document)
         return as_read
 
     def _remains_of_events(self, events: Sequence[StreamEvent], rounds: Sequence[Sequence[Any]]) -> dict[str, Any]:
+        events = self._without_end_text(events)
         documents = [document for each in rounds for document in each]
         found = self._whatever_is_found(documents, in_stream=True)
         fields: dict[str, Any] = {}
@@ -228,7 +250,7 @@ class ReplyReader:
     def _remains_of_text(self, body: ReplyBody) -> dict[str, Any]:
         if body.is_data_stream:
             return {}
-        if not (self._paths or body.is_error or body.content_type.endswith(("json", "html"))):
+        if not (self._paths or body.is_error or body.is_json or body.content_type.endswith("html")):
             return {"output": body.so_far} if body.content_type.startswith("text/") else {}
         if (data := start_of_json(body.so_far)) is NOT_JSON:
             return {}
@@ -248,14 +270,19 @@ class ReplyReader:
         return found
 
     def _in_text(self, body: ReplyBody) -> dict[str, Any]:
-        if not self._paths and not body.content_type.endswith("json"):
+        data = json_in(body.text)
+        is_labelled_json = body.content_type.endswith("json")
+        wants_whole_text = self._paths == {"output": "@"} and data is NOT_JSON and not is_labelled_json
+        if wants_whole_text or not (self._paths or body.is_json):
             if body.content_type == "text/html" and body.text.lstrip().lower().startswith(("<!doctype", "<html")):
                 raise InputError("The reply is a web page, such as one for signing in, and not an answer.")
             return {"output": body.text}
-        data = json_in(body.text)
         if data is NOT_JSON:
             raise InputError(f"The reply is not JSON: {self._excerpt(body.text, 200)!r}")
         check_reports_no_error(data, self._searches.get("output"))
+        if isinstance(data, dict) and not is_labelled_json and (self._end or in_reply(data)):
+            # It may be JSON lines that stop after the first.
+            self._check_reaches_end([[StreamEvent(UNNAMED, body.text).document()]])
         fields = {} if "output" in self._paths else self._without_path(data)
         for name in sorted(self._paths, key=lambda name: name != "output"):
             fields[name] = self._found(name, [data])[0]
@@ -274,12 +301,12 @@ class ReplyReader:
 
         The text of each round is a message. The last is the answer, and the others were said on the way to it.
         """
-        events = [event for each in rounds for event in each]
+        events = self._without_end_text([event for each in rounds for event in each])
         as_read = self._with_plain_pieces(events, documents)
         plain = self._plain_kinds(events) - {UNNAMED}
         check_objects_are_whole([event for event in events if event.name not in plain])
         self._check_reaches_end(_in_rounds(as_read, rounds))
-        texts = self._said_in_each(rounds, as_read)
+        texts = self._said_in_each(_in_rounds(events, rounds), as_read)
         *before, last = [place for place, text in enumerate(texts) if not is_invisible(as_text(text))] or [0]
         earlier = {place: as_text(texts[place]) for place in before}
         fields: dict[str, Any] = {"output": texts[last]}
@@ -302,15 +329,22 @@ class ReplyReader:
         return fields
 
     def _said_in_each(self, rounds: Sequence[Sequence[StreamEvent]], as_read: Sequence[Any]) -> list[Any]:
-        """Return each round's text. Events need no path if they are all of one kind, and none is an object."""
+        """Return each round's text. Events need no path if none has a name or is an object."""
         if "output" in self._paths:
             self._found("output", as_read, in_stream=True)  # A round may have none, but the stream must.
             return [self._joined(self._pieces("output", each)) for each in _in_rounds(as_read, rounds)]
         events = [event for each in rounds for event in each if event.text]
-        if len({event.name for event in events}) > 1 or any(_is_filled_object(event.text) for event in events):
+        if any(starts_as_object(event.text) and json_in(event.text) is not NOT_JSON for event in events):
             raise self._needs_path([event.document() for event in events])
-        read = json_in if all(isinstance(json_in(event.text), str) for event in events) else str
-        return [join_pieces(read(event.text) for event in each if event.text) for each in rounds]
+        names = list(dict.fromkeys(event.name for event in events))
+        if set(names) - {UNNAMED}:  # Only the user knows which name is the answer's, and which a ping's or a thought's.
+            option = reply_option("output", "event == 'NAME' && data")
+            raise (InputError if UNNAMED in names else NoTextFound)(
+                f"Say where the answer is in the reply, with {option}. "
+                f"It has text in events named {listed((repr(self._excerpt(name, 30)) for name in names), 6, 120)}."
+            )
+        read = json_in if UNNAMED in quoted_kinds(events) else str
+        return [join_pieces(read(event.text) or "" for event in each if event.text) for each in rounds]
 
     def _pieces(self, name: str, documents: Sequence[Any]) -> list[Any]:
         """Return what a path finds in events. A test such as `event == 'token' && data` gives false for the others."""
