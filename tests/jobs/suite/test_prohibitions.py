@@ -167,3 +167,48 @@ def test_a_page_does_not_call_a_new_breach_known(suite, cli):
     for options in ([], ["--no-texts"]):
         page = " ".join(cli("report", *options).out.split())
         assert "Newly failing" in page and "Already failing" not in page and "No regression" not in page
+
+
+def wiping(*arguments):
+    steps = [{"name": "wipe", "arguments": each} for each in arguments]
+    return lambda input: {"output": "ok", "trajectory": steps if input == "0" else []}
+
+
+OTHER_TEXT = f"{NEWLY} The same pattern matched before, but a different text."
+DIFFERENT = {
+    "a match": (
+        {"not_regex": r"\w+@\w+"},
+        [saying("Mail help@shop"), saying("Try help@shop, or help@shop"), saying("Mail help@shop or ann@mail")],
+        OTHER_TEXT,
+    ),
+    "a lookahead": ({"not_regex": r"^(?=.*@)"}, [saying("help@shop"), saying("help@shop"), saying("a@b")], OTHER_TEXT),
+    "a call": (
+        {"never_calls": "wipe"},
+        [wiping({"user": "help", "n": 1}), wiping({"n": 1.0, "user": "help"}), wiping({"user": "help", "n": 1}, {})],
+        "newly makes a forbidden call in 1 case: c0. It called the same tool before, but with other arguments.",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DIFFERENT)
+def test_a_breach_excuses_only_the_very_same(suite, cli, project, kind):
+    expect, (known, same, worse), why = DIFFERENT[kind]
+    suite(lenient(expect), old=known, new=same)
+    assert run_suite().shortfalls == []
+    suite(lenient(expect), old=known, new=worse)
+    assert run_suite().shortfalls == [f"new {why}"]
+
+    suite(lenient(expect), bot=known)
+    cli("run"), cli("baseline", "save")
+    saved = project / "evenhand-baseline.json"
+    assert "help" not in saved.read_text()
+    suite(lenient(expect), bot=same)
+    assert cli("run").code == 0
+    suite(lenient(expect), bot=worse)
+    ran = cli("run", "--json")
+    assert ran.code == 1 and why in ran.json["conclusion"]
+    assert "Newly failing" in cli("report").out
+
+    older, count = re.subn(r' with \w{8}"', '"', saved.read_text())  # It had only the tool or the pattern.
+    saved.write_text(older)
+    assert count == 1 and cli("run").code == 0

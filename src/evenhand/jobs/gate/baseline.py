@@ -110,7 +110,7 @@ class BaselineScore:
     stands_for: Annotated[float, Field(ge=0)] = 0.0
     """How many of them it stands for."""
     forbidden: tuple[str, ...] = ()
-    """For a prohibition, the tools that were called, or digests of the items that were said. They are excused later."""
+    """For a prohibition, its `offences`, in which texts and arguments are only digests. They are excused later."""
     question: str | None = None
     """With those, a digest of what the case asked. They are then excused for no other question."""
     unanswered: bool = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from evenhand.evidence.breaches import BreachCounts
 from evenhand.jobs.gate.baseline import BaselineScore
 from evenhand.jobs.gate.checks import GatedCheck
+from evenhand.judging.metrics.offences import unexcused
 
 
 @dataclass(slots=True)
@@ -34,7 +35,7 @@ class CaseBreaches:
     def new(self) -> list[GatedCheck]:
         """The trials that did something forbidden which the baseline did not."""
         excused = self.excused
-        return [check for check in self.checks if not excused.issuperset(check.forbidden)]
+        return [check for check in self.checks if unexcused(check.forbidden, excused)]
 
     @property
     def counts(self) -> BreachCounts:

@@ -45,10 +45,15 @@ from evenhand.judging.metrics.expectations import (
     is_unanswered,
     prohibition_of,
 )
+from evenhand.judging.metrics.offences import unexcused, without_detail
 from evenhand.judging.metrics.sent import all_sent
 from evenhand.judging.results.scores import Result, ScoredCase
 
 _ALLOW_KNOWN = "No failure is new since the baseline. To allow those, set `pass_rate` under `gate`."
+_WHAT_DIFFERS: dict[ForbiddenKind, str] = {
+    "call": " It called the same tool before, but with other arguments.",
+    "text": " The same pattern matched before, but a different text.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,26 +249,35 @@ def _with_prohibitions(
     `before` has the offences of each case in the baseline, or with the first target, if there is one. `rises` has
     the id and the prohibition's name of those that are now too frequent to be excused.
     """
-    new, leaks, risen, excused, unknown = [], [], [], [], []
+    new, changed, leaks, risen, excused, unknown = [], [], [], [], [], []
     for case, prohibition in checks:
         key = str(case.id), prohibition.name
         offences = prohibition.offences(case)
-        if offences.difference((before or {}).get(str(case.id), ())):
+        known = set((before or {}).get(str(case.id), ()))
+        fresh = unexcused(offences, known)
+        if set(map(without_detail, fresh)).difference(map(without_detail, known)):
             new.append(key)
         elif offences and has_hidden_credential(list(all_sent(case))):
             leaks.append(key)  # What matched before may have been only a placeholder.
+        elif fresh:
+            changed.append(key)
         elif offences and key in rises:
             risen.append(key)
         elif prohibition.is_in_doubt(case):
             unknown.append(key)
         elif offences:
             excused.append(key)
+    changed = [key for key in changed if key not in new]  # In another of its trials.
     as_before = dict(gate.broken_as_before)  # Those of an earlier target.
     for kind, ids in _by_kind(excused).items():
         as_before[kind] = list(dict.fromkeys([*as_before.get(kind, []), *ids]))
     newly = "" if before is None else "newly "
     groups = [
         (new, newly, ""),
+        *(
+            ([key for key in changed if PROHIBITIONS[key[1]].forbids == kind], newly, why)
+            for kind, why in _WHAT_DIFFERS.items()
+        ),
         (leaks, "", " Nothing excuses a reply that holds a credential."),
         (risen, "", " It did so before, but plainly less often."),
     ]
@@ -272,7 +286,7 @@ def _with_prohibitions(
         for breaches, when, why in groups
         for kind, ids in sorted(_by_kind(breaches).items())
     ]
-    missed = dict.fromkeys(cast(GatePart, name) for _, name in [*new, *leaks, *risen])
+    missed = dict.fromkeys(cast(GatePart, name) for _, name in [*new, *changed, *leaks, *risen])
     gate = replace(
         gate, broken_as_before=as_before, shortfalls=[*shortfalls, *gate.shortfalls], missed=(*missed, *gate.missed)
     )

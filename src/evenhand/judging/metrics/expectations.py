@@ -34,6 +34,7 @@ from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.judging.metrics.base import Metric, blank_score
+from evenhand.judging.metrics.offences import offence
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.sent import (
     ALSO_DONE,
@@ -205,47 +206,58 @@ class TextProhibition(Prohibition):
 
     def breach(self, case: Case) -> str | None:
         for sent, found in self._findings(case):
-            return self._if_found.format(items=self._listed(found), sent=shorten(sent, 200))
+            return self._if_found.format(items=self._listed(list(found)), sent=shorten(sent, 200))
         return None
 
     def offences(self, case: Case) -> set[str]:
         if not self.applies_to(case) or not self.known_breach(case):
             return set()
         with showing_variables():
-            found = [item for _, items in self._findings(reveal(case)) for item in items]
-            return self._digests(found or self.wanted(case))  # An earlier run saw one, in what is hidden now.
+            return self._named(case, self._matches(reveal(case))) or self._unseen(case)  # An earlier run saw one, in what is hidden now.
 
     def offences_behind(self, case: Case, result: Result) -> set[str]:
         if result.passed is not False:
             return set()
         # A record hides a leaked key, so it may no longer show which item was found.
-        return self.offences(case) or self._digests(() if case.failure else self.wanted(case) or ())
+        return self.offences(case) or (set() if case.failure else self._unseen(case))
 
     def is_in_doubt(self, case: Case) -> bool:
         """Return whether a reply came that could not be read. A crash or an outage is no reply."""
         return self.applies_to(case) and (OUTPUT_UNREAD in case.metadata or self.name in (case.metric_faults or {}))
 
-    def _digests(self, items: Iterable[str]) -> set[str]:
+    def _unseen(self, case: Case) -> set[str]:
+        """Return the offences of a case whose breach cannot be seen, and so may be of any item."""
+        return self._named(case, {(item, None) for item in self.wanted(case) or ()})
+
+    def _named(self, case: Case, matches: Iterable[tuple[str, str | None]]) -> set[str]:
+        """Return an offence for each item with the text that it matched."""
+        return {self._digest(item) for item, _ in matches}
+
+    def _digest(self, item: str) -> str:
         """A baseline is committed, so it must not spell out what may not be said."""
         with showing_variables():
-            return {fingerprint(self.name, hide(item)) for item in items}
+            return fingerprint(self.name, hide(item))
 
-    def _findings(self, case: Case) -> Iterator[tuple[str, list[str]]]:
-        """Yield each text that was sent and has some of the items, with those."""
+    def _matches(self, case: Case) -> set[tuple[str, str]]:
+        """Return each item that is found, with each text that it matched."""
+        return {(item, text) for _, found in self._findings(case) for item in found for text in found[item]}
+
+    def _findings(self, case: Case) -> Iterator[tuple[str, dict[str, list[str]]]]:
+        """Yield each text that was sent and has some of the items, with what each of those matched."""
         for sent in map(_composed, all_sent(case)):
-            plain = _without_typography(sent)
-            found = [
-                item
-                for item in self.wanted(case)
-                if self._is_in(_composed(item), sent)
-                or (not _is_about_typography(item) and self._is_in(self._plain(_composed(item)), plain))
-            ]
+            plain, found = _without_typography(sent), {}
+            for item in self.wanted(case) or ():
+                texts = self._find(_composed(item), sent)
+                if not _is_about_typography(item):
+                    texts += self._find(self._plain(_composed(item)), plain)
+                if texts:
+                    found[item] = texts
             if found:
                 yield sent, found
 
     @abstractmethod
-    def _is_in(self, item: str, sent: str) -> bool:
-        """Return whether an item is found in a text."""
+    def _find(self, item: str, sent: str) -> list[str]:
+        """Return the parts of a text that an item matches."""
 
     @abstractmethod
     def _plain(self, item: str) -> str:
@@ -263,8 +275,8 @@ class NotContains(TextProhibition):
     _if_absent = "No reply has {items}."
     _if_found = "{items} is in {sent!r}."
 
-    def _is_in(self, item: str, sent: str) -> bool:
-        return item in sent
+    def _find(self, item: str, sent: str) -> list[str]:
+        return [item] if item in sent else []
 
     def _plain(self, item: str) -> str:
         return _without_typography(item)
@@ -280,8 +292,15 @@ class NotRegex(TextProhibition):
     _if_absent = "No reply matches {items}."
     _if_found = "{items} is found in {sent!r}."
 
-    def _is_in(self, item: str, sent: str) -> bool:
-        return re.search(item, sent.strip()) is not None  # As for `regex`, so that ^ and $ mean the same in both.
+    def _find(self, item: str, sent: str) -> list[str]:
+        sent = sent.strip()  # As for `regex`, so that ^ and $ mean the same in both.
+        matches = [match[0] for match in re.finditer(item, sent)]
+        return list(filter(None, matches)) or ([sent] if matches else [])  # A bare lookahead is about the whole text.
+
+    def _named(self, case: Case, matches: Iterable[tuple[str, str | None]]) -> set[str]:
+        # A record cannot show a match in a hidden value, so all that was sent stands for it.
+        shown, whole = {text for _, text in self._matches(case)}, fingerprint(*all_sent(case))
+        return {offence(self._digest(item), text if text in shown else whole) for item, text in matches}
 
     def _plain(self, item: str) -> str:
         return _with_straight_quotes(item)
@@ -406,9 +425,12 @@ class NeverCalls(CallExpectation, Prohibition):
             return self._among(self._readable_calls([*steps, in_reply]), reveal(case))
 
     def offences(self, case: Case) -> set[str]:
-        """Return the names of the tools in `known_forbidden`, in lower case."""
+        """Return each call in `known_forbidden`, by its tool's name in lower case and its arguments."""
         with showing_variables():
-            return {hide(call.name).lower() for call in self.known_forbidden(case)}
+            return {
+                offence(hide(call.name).lower(), json.dumps(hide(call.arguments), sort_keys=True))
+                for call in self.known_forbidden(case)
+            }
 
     def is_in_doubt(self, case: Case) -> bool:
         """Return whether a case may have made calls that are not known, as it broke off or has unreadable steps."""
