@@ -369,6 +369,7 @@ def test_an_export_replaces_only_another_export(exported, move, cli):
         "not an ordinary file": [id, ".evenhand"],
         "No such file": [id, "absent/a.evenhand"],
         "Name the file to write": [id],
+        "as in: evenhand runs export x.evenhand": ["x.json"],
         "Unknown run": ["latest", "a.evenhand"],
     }
     for cause, arguments in refusals.items():

@@ -1,5 +1,6 @@
 """Defines `evenhand runs export` and `evenhand runs import`, which move a run between machines as one file."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,9 +38,12 @@ def export(
     from evenhand.core.settings import load_settings
     from evenhand.jobs.portable_runs import export_from
     from evenhand.report.terminal import say
-    from evenhand.store.run_files import SUFFIX
+    from evenhand.store.run_files import SUFFIX, is_run_file, names_a_file
 
     if file is None and not run.lower().endswith(SUFFIX):
+        if names_a_file(run) and not is_run_file(Path(run)):
+            name = shlex.quote(f"{run.removesuffix(Path(run).suffix)}{SUFFIX}")
+            raise InputError(f"Give the file a name that ends in {SUFFIX}, as in: evenhand runs export {name}")
         raise InputError(f"Name the file to write, as in: evenhand runs export {run} run{SUFFIX}")
     path = Path(run) if file is None else file
     id = export_from(load_settings(profile), None if file is None else run, path)

@@ -159,7 +159,10 @@ class SuiteGate:
         is_met = len(self.targets) == 1 and not (self.shortfalls or self.doubts)
         met = ["The gate is met."] if is_met and self.last.cases.failed else []
         doubts = map(after_a_failure, self.doubts) if self.shortfalls else self.doubts
-        return " ".join([*verdict, self.last.conclusion, *met, *self.shortfalls, *self.caveats, *doubts])
+        # A failure opens with its cause, which the count of passes is only if the pass rate was missed.
+        lead = 0 if self.missed[:1] == ("pass_rate",) else 1
+        cause, others = self.shortfalls[:lead], self.shortfalls[lead:]
+        return " ".join([*verdict, *cause, self.last.conclusion, *met, *others, *self.caveats, *doubts])
 
     @property
     def caveats(self) -> list[str]:

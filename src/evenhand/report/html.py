@@ -24,7 +24,6 @@ from evenhand.report.sections import Document, Listing, Section, text_form
 
 PAGE_ROWS = 50
 MAX_LIST_BYTES = 18_000_000  # Small enough to mail.
-LONG_HEADLINE = 90  # Characters, which are three lines on a phone.
 
 
 class _RenderedItem(NamedTuple):
@@ -103,10 +102,8 @@ def _environment() -> Environment:
 
 
 def _split_headline(headline: str) -> tuple[str, str]:
-    """Return a headline's verdict and the rest. The verdict is its first sentence, up to a colon if that is long."""
+    """Return a headline's first sentence, which is its verdict, and the rest."""
     verdict = re.split(r"(?<=\.) ", headline, maxsplit=1)[0]
-    if len(verdict) > LONG_HEADLINE and (colon := verdict.find(": ", LONG_HEADLINE // 3)) > 0:
-        verdict = verdict[: colon + 1]
     return verdict, headline[len(verdict) :].strip()
 
 

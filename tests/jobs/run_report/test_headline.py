@@ -25,7 +25,7 @@ def test_a_missed_mark_comes_first(cli, mark, start, options):
     ("verdict", "rest"),
     [
         ("Drift: right fell from 0.90 to 0.50.", "There are 2 falls in all. The newest run is a gap."),
-        ("It is not known whether the judge is as good as a person:", "on 30 cases, it agrees 85.6% of the time."),
+        ("It is not known whether the judge is as good as a person: on 30 cases, it agrees 85.6% of the time.", "Ok."),
     ],
 )
 def test_only_the_verdict_is_the_heading(verdict, rest):

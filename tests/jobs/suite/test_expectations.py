@@ -33,7 +33,7 @@ def test_each_expectation_passes_and_fails(suite):
     result = run_suite()
     assert list(passes(result).values()) == [True, False] * len(table)
     assert result.conclusion == (
-        "Failed: 9 of 18 cases met every expectation. The target makes a forbidden call in 1 case: 18. "
+        "Failed: The target makes a forbidden call in 1 case: 18. 9 of 18 cases met every expectation. "
         "The target says a forbidden text in 1 case: 4. "
         "The gate needs bot to pass every case."
     )

@@ -220,3 +220,13 @@ def test_an_expectation_that_fails_wherever_it_passed_is_in_doubt(suite, cli, ra
         ran = cli("run", "--json")
         assert ran.code == code
         assert ("regex fell from 1.00 to 0.00" in ran.json["conclusion"]) == bool(code)
+
+
+def test_a_failed_report_opens_with_the_fall_and_says_which_slices_it_shows(suite, cli):
+    own = [{"input": str(n), "topic": "cards" if n < 15 else "loans"} for n in range(60)]
+    text = {"cases": own, "expect": {"contains": "Right"}, "by": ["topic"], "gate": {"pass_rate": 0.5}}
+    suite(text, old=lambda input: "Right." if int(input) < 15 else "Wrong.", new=wrong_on(15))
+    assert cli("run").code == 1
+    page = cli("report", "--format", "html").out
+    assert "<h1>Failed: new is worse than old on cards.</h1>" in page
+    assert "contains by topic, only the 1 of 2 that fell" in page and "pass_rate by topic, worst first" in page

@@ -1,6 +1,6 @@
 """A comparison's tables and plots."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -17,11 +17,15 @@ _TONES = {"better": "good", "worse": "bad"}
 
 
 def change_tables(
-    targets: Sequence[str], changes: Sequence[Change], slices: Sequence[Change], unit: str
+    targets: Sequence[str],
+    changes: Sequence[Change],
+    slices: Sequence[Change],
+    unit: str,
+    all_slices: Sequence[Change] = (),
 ) -> Iterator[Table]:
     """Yield a table for the whole, and then one for each column, target and metric, the worst slices' first.
 
-    `unit` is what the changes count: "case" or "trial".
+    `unit` is what the changes count: "case" or "trial". If `slices` leaves some out, `all_slices` has those too.
     """
     if not changes:
         return
@@ -38,11 +42,14 @@ def change_tables(
     tables = defaultdict(list)
     for change in slices:
         tables[change.column or "", change.target, change.metric].append(change)
+    totals = Counter((each.column or "", each.target, each.metric) for each in all_slices)
     for (column, target, metric), own in tables.items():
+        total = totals[column, target, metric]
+        which = f"only the {len(own):,} of {total:,} that fell or may have" if len(own) < total else "worst first"
         whose = _row_name(target, metric, several_targets, several_metrics)
         start = f"{whose} by" if whose else "By"
         yield _table(
-            f"{start} {column}, worst first", column, [each.slice_name for each in own], own, unit, with_cases=True
+            f"{start} {column}, {which}", column, [each.slice_name for each in own], own, unit, with_cases=True
         )
 
 

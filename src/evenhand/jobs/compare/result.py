@@ -308,7 +308,7 @@ class TargetComparison(Evaluation):
         ]
         unit = self._row
         changes, trials, items = map(self.as_shown, (self.changes, self.trials, self.items))
-        judged = blocks.change_tables(names, changes, self.as_shown(slices), unit)
+        judged = blocks.change_tables(names, changes, self.as_shown(slices), unit, self.slices)
         shown: list[Block] = [
             *(self.corrected.tables(names, judged, unit) if self.corrected else judged),
             *blocks.further_changes("Cases that pass every trial", "Metric", names, trials),

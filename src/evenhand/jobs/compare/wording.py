@@ -81,6 +81,13 @@ def decision(
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
 
 
+def greatest_fall(baseline: str, falls: Sequence[Change]) -> str:
+    """Return a short sentence on where the greatest of some falls is."""
+    worst = max(falls, key=lambda each: abs(each.difference or 0))
+    where = shorten(worst.metric, 60) if worst.part is None else _slice(worst)
+    return f"{shorten(worst.target, 60)} is worse than {shorten(baseline, 60)} on {where}."
+
+
 def win_rate(difference: Interval) -> Interval:
     """Return the win rate that goes with a difference between pairs, which is wins less losses."""
     return Interval((1 + difference.estimate) / 2, (1 + difference.low) / 2, (1 + difference.high) / 2)

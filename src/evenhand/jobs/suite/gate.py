@@ -19,6 +19,7 @@ from evenhand.evidence.observations import Mark
 from evenhand.evidence.paired import TINY
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.compare.wording import greatest_fall
 from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.gate.wording import SCORE_AGAIN, gate_conclusion
@@ -366,6 +367,9 @@ def gated_comparison(
     if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
         return replace(gated, conclusion=" ".join([*verdict, *rest]), more_cases=None)
     own = comparison.conclusion
+    if not gate.shortfalls and comparison.verdict != "worse":  # Its conclusion may open with what rose.
+        falls = comparison.regressions
+        verdict.append(greatest_fall(first, falls) if falls else gated.shortfalls[0])
     own = after_a_failure(own) if gate.shortfalls else own.removeprefix("Inconclusive: ")
     return replace(gated, conclusion=" ".join([*verdict, own, *rest]))
 

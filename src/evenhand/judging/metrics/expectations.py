@@ -213,7 +213,9 @@ class TextProhibition(Prohibition):
         if not self.applies_to(case) or not self.known_breach(case):
             return set()
         with showing_variables():
-            return self._named(case, self._matches(reveal(case))) or self._unseen(case)  # An earlier run saw one, in what is hidden now.
+            return self._named(case, self._matches(reveal(case))) or self._unseen(
+                case
+            )  # An earlier run saw one, in what is hidden now.
 
     def offences_behind(self, case: Case, result: Result) -> set[str]:
         if result.passed is not False:
