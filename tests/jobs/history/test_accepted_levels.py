@@ -64,6 +64,15 @@ def test_a_slice_that_did_not_fall_with_the_whole_keeps_its_history():
     assert states()["cards"] == "fell"
 
 
+def test_a_chance_dip_of_one_slice_is_not_accepted_with_the_fall_of_another():
+    steady = dict.fromkeys("abcdef", 0.9)
+    topics(10, **steady, cards=0.9, travel=0.9)
+    topics(3, **steady, cards=0.825, travel=0.3)
+    assert history(accept=True) and states()["cards"] == "steady"
+    topics(3, **steady, cards=0.675, travel=0.3)
+    assert states()["cards"] == "fell"
+
+
 def test_after_a_broad_fall_is_accepted_no_slice_alarms_though_one_had_a_lucky_day():
     topics(10, cards=0.9, trivia=0.9, travel=0.9, loans=0.9)
     topics(cards=0.825, trivia=0.65, travel=0.65, loans=0.65)

@@ -303,3 +303,17 @@ def test_an_earlier_output_that_is_judged_on_another_context_is_noted():
     assert not evenhand.score_file(rows, "exact_match", targets=[f"run:{run.id}"]).notes
     with pytest.warns(evenhand.EvenhandWarning, match="1 case had another `context`"):
         evenhand.score_file([rows[0] | {"context": "New."}, *rows[1:]], "exact_match", targets=[f"run:{run.id}"])
+
+
+def test_some_of_an_earlier_runs_equal_rows_are_not_guessed():
+    rows = [{"id": n, "input": "Hi", "expected": "a", "output": "a" if n < 2 else "b"} for n in range(4)]
+    with evenhand.run() as run:
+        evenhand.score_file(rows, "exact_match")
+
+    def replayed(*columns):
+        questions = [{name: row[name] for name in columns} for row in rows[2:]]
+        return evenhand.score_file(questions, "exact_match", targets=[f"run:{run.id}"])
+
+    assert [each["score"] for each in replayed("id", "input", "expected").results()] == [0, 0]
+    with pytest.raises(InputError, match="cannot be told which outputs are meant"):
+        replayed("input", "expected")

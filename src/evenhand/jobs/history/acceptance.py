@@ -14,7 +14,7 @@ from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 ONE_LEVEL = 0.05
 """Runs that differ by less are at one level, however many cases they have."""
 MATERIAL_FALL = 0.1
-"""A slice that is this much lower went down with the whole, however much further the whole fell."""
+"""Where most slices are this much lower, they went down with the whole, however much further the whole fell."""
 
 
 def end_digest(run: RunReadings, digest: str) -> str:
@@ -119,19 +119,18 @@ class HeldLevels:
 
 
 def _held_its_level(key: SeriesKey, runs: Sequence[RunReadings], earlier: Sequence[int], since: Sequence[int]) -> bool:
-    """Return whether a slice stayed where it was in the `earlier` runs, while its whole fell in those `since`."""
+    """Return whether a slice is still held to the `earlier` runs, though its whole fell in those `since`."""
     whole, own = _step(key.whole, runs, earlier, since), _step(key, runs, earlier, since)
     if whole is None:
         return False
     material = min(MATERIAL_FALL, whole.fall / 2)
-    if own and reaches(own.fall, material):
-        return False
-    others = {each for at in since for each in runs[at].readings if each.column == key.column and each != key}
-    steps = [step for each in others if each.whole == key.whole and (step := _step(each, runs, earlier, since))]
-    is_broad = sum(reaches(step.fall, material) for step in steps) > len(steps) / 2
+    slices = {each for at in since for each in runs[at].readings if each.column == key.column}
+    steps = [step for each in slices if each.whole == key.whole and (step := _step(each, runs, earlier, since))]
+    if sum(reaches(step.fall, material) for step in steps) <= len(steps) / 2:
+        return True  # A dip may be chance, and a slice whose fall was shown is accepted by itself.
     # Where most slices fell, one that did not may only have been lucky, and would raise the same alarm days later.
-    if not is_broad or own is None:
-        return not is_broad
+    if own is None or reaches(own.fall, material):
+        return False
     units = max(1, round(own.units))
     return proportion(round(own.mean * units), units).low > own.mean + own.fall - whole.fall
 

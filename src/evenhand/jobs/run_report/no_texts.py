@@ -194,7 +194,10 @@ def _reworded(gate: SuiteGate) -> SuiteGate:
     parts = gate.missed or ["one of its parts"] * len(gate.shortfalls)
     return replace(
         gate,
-        shortfalls=[f"The gate was missed on {part}." for part in dict.fromkeys(parts)],
+        shortfalls=[
+            "It is worse than the baseline." if part == "the baseline" else f"The gate was missed on {part}."
+            for part in dict.fromkeys(parts)
+        ],
         doubts=["Inconclusive: a part of the gate is neither met nor missed."] if gate.doubts else [],
         changes=None,
     )

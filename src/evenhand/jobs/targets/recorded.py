@@ -62,6 +62,11 @@ class Recorded(Target):
     def expect(self, questions: Iterable[Case]) -> None:
         self._found = {}
         for own, outputs in self._matches(questions):
+            if len({as_text(output.question.id) for output in outputs}) > len(own):
+                raise InputError(
+                    f"{self._source}: {self.name} has more rows that ask {shorten(own[0].shown('input'), 40)!r}, so it "
+                    "cannot be told which outputs are meant. Give the rows the ids that the run has."
+                )
             in_order = sorted(outputs, key=lambda output: trial_order(output.question))
             self._found |= zip(map(self.key, sorted(own, key=trial_order)), in_order, strict=False)
 
