@@ -395,3 +395,15 @@ def test_a_named_job_has_the_same_history_once_it_is_imported(project, move):
     move("away")
     evenhand.import_runs(*project.glob("*.evenhand"))
     assert at_home.drift and evenhand.load_history("prod").to_dict() == at_home.to_dict()
+
+
+def test_an_acceptance_stays_in_the_records_where_it_was_given(project, move):
+    for day, rows in enumerate([ROWS, ROWS, WORSE]):
+        with evenhand.run(name="prod"):
+            evenhand.score_file([row | {"input": f"{day} {row['id']}"} for row in rows], "exact_match")
+    accepted = evenhand.load_history("prod", accept=True)
+    for run in accepted.runs:
+        evenhand.export_run(run.id, project / f"{run.id}.evenhand")
+    move("away")
+    evenhand.import_runs(*project.glob("*.evenhand"))
+    assert not accepted.drift and evenhand.load_history("prod").drift

@@ -50,6 +50,7 @@ class RunRows:
         for table in ("spending", "names"):
             for row in self._read(table, "run = ? ORDER BY rowid", self._run):
                 del row["run"]
+                row.pop("accepted", None)  # That is about one history, and would end the alarms of another.
                 yield RunRow(table, row)
         for row in self._read("evaluations", "run = ? ORDER BY id", self._run):
             evaluation = row.pop("id")

@@ -72,16 +72,21 @@ def slice_gaps(series: Sequence[FollowedSeries]) -> Iterator[str]:
 
 
 def what_was_left_out(
-    series: Sequence[FollowedSeries], runs: Sequence[RunReadings], rows: RowsToCount | None
+    series: Sequence[FollowedSeries], runs: Sequence[RunReadings], rows: RowsToCount | None, *, with_advice: bool
 ) -> Iterator[str]:
     """Yield a note if some rows were taken for old ones."""
     places = {place for each in series for place, reading in each.readings.items() if reading.counted != "all"}
     if places and not rows:
         which = f"{len(places):,} of {counted(len(runs), 'run')}"
-        yield f"Rows that another run had too are left out of {which}. {how_to_choose_rows(runs)}"
+        advice = f" {how_to_choose_rows(runs)}" if with_advice else ""
+        yield f"Rows that another run had too, or may have had, are left out of {which}.{advice}"
     elif new := runs[-1].new_outputs:
         given = runs[-1].outputs.rows
-        yield f"Left out as old: {given - new.rows:,} of the newest run's {counted(given, 'row')}."
+        left_out = f"{given - new.rows:,} of the newest run's {counted(given, 'row')}"
+        if not new.rows and any(each.drawn_from for each in runs[-1].given.values()):
+            yield f"Left out: {left_out}. In a sample of a log, an old row that was never drawn can look new."
+        else:
+            yield f"Left out as old: {left_out}."
 
 
 def how_to_choose_rows(runs: Sequence[RunReadings]) -> str:

@@ -228,17 +228,20 @@ class History(Evaluation):
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
         falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
         needs_choice = not rows and (unseen or any(map(_turns_on_old_rows, filters)))
+        drift = [each for each in falls if each.ended is None]
+        doubts = list(dict.fromkeys([*_all_doubts(runs, filters, by), *unseen.values()]))
+        is_advised_in_headline = needs_choice and doubts and not drift
         return cls(
             name=name,
             runs=listed_runs,
             cases=listed_runs,
-            drift=[each for each in falls if each.ended is None],
+            drift=drift,
             recovered=[each for each in falls if each.ended is not None],
-            doubts=list(dict.fromkeys([*_all_doubts(runs, filters, by), *unseen.values()])),
+            doubts=doubts,
             filters=filters,
             series=series,
             rows=rows,
-            notes=tuple(what_was_left_out(series, runs, rows)),
+            notes=tuple(what_was_left_out(series, runs, rows, with_advice=not is_advised_in_headline)),
             advice_on_rows=[how_to_choose_rows(runs)] if needs_choice else [],
             filled_gaps=[run.work.run for run in runs if run.is_filled],
         )
