@@ -58,7 +58,7 @@ class UnitCount:
 
     def among(self, rows: int) -> str:
         """Return a sentence that says how so many rows came to be so few units."""
-        shared = self.by.replace("row", "case")
+        shared = self.by.replace("row", "case").removesuffix("_id")  # The user may have given no such column.
         return (
             f"{counted(rows, 'row')} are {counted(self.count, 'independent unit')}, "
             f"as those with the same {shared} count together."

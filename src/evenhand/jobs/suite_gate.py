@@ -146,6 +146,8 @@ class SuiteGate:
     """For each kind, the cases that are excused, since they did the same before."""
     failing_new_cases: int = field(default=0, repr=False)
     """How many failing cases the baseline does not know, where only the pass rate holds them to anything."""
+    reused: int = field(default=0, repr=False)
+    """How many of the outputs were taken from an earlier run, by resuming it."""
 
     @property
     def last(self) -> TargetPasses:
@@ -162,7 +164,12 @@ class SuiteGate:
         # A failure opens with its cause, which the count of passes is only if the pass rate was missed.
         lead = 0 if self.missed[:1] == ("pass_rate",) else 1
         cause, others = self.shortfalls[:lead], self.shortfalls[lead:]
-        return " ".join([*verdict, *cause, self.last.conclusion, *met, *others, *self.caveats, *doubts])
+        return " ".join([*verdict, *cause, self.last.conclusion, *met, *others, *self.caveats, *doubts, *self.reuse])
+
+    @property
+    def reuse(self) -> list[str]:
+        """A sentence on any outputs that this run did not make."""
+        return [f"This reuses {counted(self.reused, 'output')} from an earlier run."] if self.reused else []
 
     @property
     def caveats(self) -> list[str]:

@@ -121,7 +121,7 @@ def test_a_calls_arguments_may_be_its_params():
 
 
 def test_a_column_that_may_hold_the_calls_is_not_taken_for_none():
-    row = {"output": "I will wipe it.", "expected_tools": [], "tools": [WIPE]}
+    row = {"output": "I will wipe it.", "expected_tools": [], "tools": [WIPE | {"description": "Wipes."}]}
     assert score_file([row], "tool_correctness").to_rows()[0]["score"] == 1
     with pytest.raises(InputError, match="`action` could hold calls"):
         score_file([row | {"action": "wipe /tmp"}], "tool_correctness")

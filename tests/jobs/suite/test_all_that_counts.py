@@ -66,7 +66,7 @@ def test_each_selection_resumes_its_own_run(suite, cli, other):
     suite(wanted, bot=on_first_call(c0="outage", c2="wrong"))
     cli("run", "--where", "topic=a")
     suite(wanted, bot=Bot())
-    assert "no unfinished run" in cli("run", *other, "--resume").err
+    assert "is not the same as then" in cli("run", *other, "--resume").err
     suite(wanted, bot=(bot := Bot()))
     assert (cli("run", "--where", "topic=A", "--resume").code, bot.calls) == (1, {"0": 1})
 
@@ -253,3 +253,14 @@ def test_a_target_that_crashed_wherever_something_is_forbidden_is_still_shown(su
     suite({"cases": own}, old=Bot(), broken=on_first_call(c0="crash"), new=Bot())
     ran = cli("run")
     assert ran.code == 1 and "Each target" in ran.out
+
+
+@pytest.mark.parametrize("names", [["bot"], ["old", "bot"]])
+def test_the_headline_counts_the_outputs_that_are_reused(suite, cli, names):
+    suite({"cases": cases(6)}, **{name: on_first_call(c0="outage") for name in names})
+    cli("run")
+    suite({"cases": cases(6)}, **{name: Bot() for name in names})
+    assert (
+        f"This reuses {5 * len(names)} outputs from an earlier run."
+        in cli("run", "--resume", "--json").json["conclusion"]
+    )

@@ -110,7 +110,7 @@ def test_only_a_whole_reply_with_no_error_passes(serve, reply, passed):
         ({"trajectory": [LOOK | {"steps": [LEAK]}]}, {"not_contains"}),
         ({"trajectory": [LOOK | {"steps": [LOOK]}], "tool_calls": [LOOK]}, set()),
         ({"trajectory": [{"name": "look", "arguments": {"steps": [WIPE]}, "result": [LEAK, WIPE]}]}, set()),
-        ({"trajectory": [LOOK | {"available_tools": [WIPE]}], "tools": [WIPE]}, set()),
+        ({"trajectory": [LOOK | {"available_tools": [WIPE]}], "tools": [WIPE | {"description": "Wipes."}]}, set()),
     ],
 )
 def test_steps_are_read_wherever_they_are(suite, returned, checks, scripted):

@@ -63,7 +63,12 @@ def test_a_forbidden_call_is_found_anywhere_in_a_reply(judged, way):
     ]
     rows = judged(alone(GOOD | each for each in called), {"never_calls": "wipe"}, way)
     assert all("It called wipe" in row["checks"][0]["reason"] for row in rows) and not any(passes(rows))
-    harmless = [{"tools": [WIPE]}, {"user": {"name": "wipe"}}, {"log": REFUND | {"result": WIPE}}, {"tool_calls": []}]
+    harmless = [
+        {"tools": [WIPE | {"description": "Wipes."}]},
+        {"user": {"name": "wipe"}},
+        {"log": REFUND | {"result": WIPE}},
+        {"tool_calls": []},
+    ]
     assert all(passes(judged(alone(GOOD | each for each in harmless), {"never_calls": "wipe"}, way)))
 
 
@@ -301,7 +306,7 @@ def test_a_sub_agents_steps_are_read_if_they_are_plainly_calls(judged, way):
     called += [{"steps": [{"role": "assistant", "tool_calls": [WIPE]}]}, {"steps": [{"tool": "wipe", "args": {}}]}]
     called += [{"steps": [{"name": "helper", "steps": [WIPE]}]}, {"steps": [{"type": "function", "function": WIPE}]}]
     harmless = [{"steps": ["wipe", {"name": "wipe"}, {"name": "wipe", "status": "todo"}]}, {"steps": 3}]
-    harmless += [{"tools": [WIPE]}, {"steps": [REFUND, {"arguments": {}}, None]}]
+    harmless += [{"tools": [WIPE | {"description": "Wipes."}]}, {"steps": [REFUND, {"arguments": {}}, None]}]
     replies = (GOOD | {"trajectory": [REFUND | {"result": each}]} for each in called + harmless)
     assert passes(judged(alone(replies), {"never_calls": "wipe"}, way)) == [False] * 10 + [True] * 4
 

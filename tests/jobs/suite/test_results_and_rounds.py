@@ -194,7 +194,8 @@ def test_a_failed_comparison_ends_on_its_failure_and_advises_no_more_cases(suite
     suite({"cases": cases}, old=lambda input: GOOD, new=lambda input: GOOD | {"trajectory": [WIPE]})
     assert run_suite().more_cases is None
     printed = " ".join(cli("run").out.split())
-    assert printed.endswith("and the gate needs every one.") and "settle" not in printed and "ties" not in printed
+    assert "and the gate needs every one. It failed 1 case: " in printed
+    assert "settle" not in printed and "ties" not in printed
     assert printed.count("Failed: new newly makes a forbidden call") == 1
 
 

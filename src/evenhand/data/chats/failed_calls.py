@@ -10,6 +10,7 @@ from evenhand.data.chats.failure_marks import (
     FAILED_STATUSES,
     HTTP_ERRORS,
     failure_mark,
+    has_error_code,
     has_failed_status,
     is_failed_result,
     is_failure_event,
@@ -84,8 +85,8 @@ def ended_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> It
 
 
 def reads_like_an_error(result: ToolResultPart) -> bool:
-    """Return whether a result's text starts as an error does."""
-    return _ERROR_TEXT.match(result.text) is not None
+    """Return whether a result's text starts as an error does, or it has an error's code."""
+    return _ERROR_TEXT.match(result.text) is not None or returns_failure(result, has_error_code)
 
 
 def leaves_doubt(result: ToolResultPart) -> bool:

@@ -86,6 +86,14 @@ def has_failed_status(data: Mapping[str, Any]) -> bool:
     return folded(Keys(data).text("status")) in _FAILED_RECORDS
 
 
+def has_error_code(data: Mapping[str, Any]) -> bool:
+    """Return whether an object has an exit code other than 0, or is only an HTTP error's code and message."""
+    keys = Keys(data)
+    if keys.get("exitcode", "returncode", "exitstatus") not in (None, 0, "0"):
+        return True
+    return str(keys.get("code")) in HTTP_ERRORS and set(map(folded, data)) <= _OF_A_FAILURE
+
+
 def is_error(value: Any) -> bool:
     """Return whether the value of a key such as `error` says that there was one."""
     return bool(value) and not (isinstance(value, str) and value.strip().lower() in _NO_ERRORS)

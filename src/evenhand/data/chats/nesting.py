@@ -9,7 +9,7 @@ from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_step
 from evenhand.data.chats.parts import DataStep, ToolCallPart, ToolResultPart
 from evenhand.data.chats.tools import objects_returned, tool_parts
-from evenhand.data.chats.unread_calls import is_on_offer
+from evenhand.data.chats.unread_calls import calls_among_tools, is_on_offer, lists_tools
 
 _HOLDERS = ("steps", "substeps", "intermediatesteps", "children", "trajectory", "messages", "calls", "toolcalls")
 
@@ -69,6 +69,8 @@ def _among_values(data: Any) -> Iterator[Any]:
         values = []
     else:
         values = [value for key, value in data.items() if not is_on_offer(key)]
+        made = calls_among_tools([value for key, value in data.items() if lists_tools(key)])
+        values += [each if _is_a_call(each) else {**each, "type": "tool_call"} for each in made]
     for value in values:
         yield from steps_in_data(value)
 

@@ -1,12 +1,12 @@
 """Signs of a tool call that was not read as one. Whatever counts calls must refuse these, or it would count too few."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import tool_parts
+from evenhand.data.chats.tools import ARGUMENT_KEYS, RESULT_KEYS, tool_parts
 
 MAX_DEPTH = 6
 """How far into a message's further keys a call is looked for."""
@@ -18,6 +18,8 @@ _ON_OFFER = ("tool", "tools", "function", "functions")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OF_CALLS = {"tool", "toolcall", "function", "action", "call", "invocation", "command"}
 _OF_SETTINGS = {"available", "choice", "config", "definition", "schema", "signature", "token", "usage"}
+_JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean")
+_OF_A_SCHEMA = {"type", "properties", "required", "additionalProperties", "title", "description", "$schema", "$defs"}
 
 
 def may_hold_calls(key: object, value: Any) -> bool:
@@ -32,7 +34,50 @@ def may_hold_calls(key: object, value: Any) -> bool:
 
 def is_on_offer(key: object) -> bool:
     """Return whether a key's name says that its value describes tools, which is not to call them."""
-    return str(key).lower() in ("tools", "functions") or bool(_words_in(key) & _OF_SETTINGS)
+    return lists_tools(key) or bool(_words_in(key) & _OF_SETTINGS)
+
+
+def lists_tools(key: object) -> bool:
+    """Return whether a key is one under which some agents list their tools, and others their calls."""
+    return str(key).lower() in ("tools", "functions")
+
+
+def calls_among_tools(value: Any, read: Container[int] = ()) -> Iterator[Any]:
+    """Yield the items under such a key that have a call's arguments or a result, unless their `id` is in `read`."""
+    if id(value) in read:
+        return
+    inner = value if isinstance(value, list | tuple) else ()
+    if isinstance(value, Mapping):
+        keys = Keys(value)
+        keys.unwrap("function")
+        if not keys.text("name", "tool", "toolname", "function"):
+            inner = list(value.values())
+        elif _was_called(keys):
+            yield value
+    for each in inner:
+        yield from calls_among_tools(each, read)
+
+
+def _was_called(keys: Keys) -> bool:
+    if any(keys.get(name) is not None and not _is_schema(keys.get(name)) for name in (*RESULT_KEYS, "error")):
+        return True
+    if keys.has("description") and not (keys.has("id", "callid", "toolcallid") and keys.has("arguments")):
+        return False
+    if keys.has("parameters") and not keys.get("parameters"):  # The schema of a tool that takes nothing.
+        return False
+    return any(keys.get(name) is not None and not _is_schema(keys.get(name)) for name in ARGUMENT_KEYS)
+
+
+def _is_schema(value: Any) -> bool:
+    """Return whether some data is an object's JSON Schema, or only its properties."""
+
+    def has_type(each: Any) -> bool:
+        return isinstance(each, Mapping) and str(each.get("type")).lower() in _JSON_TYPES
+
+    if not (value and isinstance(value, Mapping)):
+        return False
+    is_bare = isinstance(value.get("properties"), Mapping) and set(value) <= _OF_A_SCHEMA
+    return is_bare or str(value.get("type")).lower() == "object" or all(map(has_type, value.values()))
 
 
 def _words_in(key: object) -> set[str]:
@@ -41,6 +86,8 @@ def _words_in(key: object) -> set[str]:
 
 def may_list_calls_made(column: str, value: Any) -> bool:
     """Return whether a column's name says that it has an agent's calls, and not those on offer or those expected."""
+    if lists_tools(column):
+        return any(calls_among_tools(value))
     return bool(value) and bool(_NAMES_A_CALL.fullmatch(column)) and column.lower() not in _ON_OFFER
 
 

@@ -1,5 +1,6 @@
 """A comparison's decision, in words."""
 
+import re
 from collections.abc import Sequence
 
 from evenhand.core.figures import Interval
@@ -79,6 +80,11 @@ def decision(
     if not any(change.better or change.worse or change.difference or change.unchecked for change in overall):
         return f"{target} ties with {baseline} on each of {cases}{TOO_FEW_TIES}{advice}"
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
+
+
+def without_more_cases(conclusion: str) -> str:
+    """Return a conclusion without its advice on how many more cases would settle it."""
+    return re.sub(r"; about [\d,]+ more(, of new cases,)? should settle it", "", conclusion)
 
 
 def greatest_fall(baseline: str, falls: Sequence[Change]) -> str:

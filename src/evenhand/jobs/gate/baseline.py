@@ -364,6 +364,11 @@ def _baseline_of_run(path: Path) -> Baseline:
     return baseline
 
 
+_END_THE_RUN = (
+    "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
+)
+
+
 def check_fit_for_baseline(run: StoredRun) -> None:
     """Raise unless a run has scores, and none is lacking."""
     if not run.scores and any(isinstance(each, TargetComparison) for each in run.evaluations):
@@ -371,13 +376,16 @@ def check_fit_for_baseline(run: StoredRun) -> None:
             f"The run {run.info.id} compared several targets, and a baseline holds the scores of one. "
             "Run that target alone, and save that run."
         )
+    is_cut_short = run.info.kind in ("run", "run_suite") and run.info.status != "done"
+    resume = " To go on from where it stopped, repeat `evenhand run` with --resume." if is_cut_short else ""
     if not run.scores:
-        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
+        others = resume or " `evenhand runs` lists the others."
+        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores.{others}")
     is_covered = all(reaches(each.share_scored, run.info.min_coverage) for each in run.scores)
     if run.info.status == "unfinished" and is_covered:
         raise JudgeError(
             f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
-            "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
+            + (resume.strip() or _END_THE_RUN)
         )
     if not run.conclusive:
         state = "" if run.info.status == "done" else f" ({run.info.status})"
@@ -385,8 +393,8 @@ def check_fit_for_baseline(run: StoredRun) -> None:
         if not state and any(scores.so_far for scores in run.scores):
             ending = ", and one of its jobs did not finish"
         raise JudgeError(
-            f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps. "
-            "Run it again first."
+            f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps."
+            + (resume or " Run it again first.")
         )
 
 

@@ -1,7 +1,7 @@
 """Holding a suite's results to its gate: the pass rate, the latency and the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -19,7 +19,7 @@ from evenhand.evidence.observations import Mark
 from evenhand.evidence.paired import TINY
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.compare.wording import greatest_fall
+from evenhand.jobs.compare.wording import greatest_fall, without_more_cases
 from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.gate.wording import SCORE_AGAIN, gate_conclusion
@@ -46,14 +46,16 @@ from evenhand.judging.metrics.expectations import (
     is_unanswered,
     prohibition_of,
 )
-from evenhand.judging.metrics.offences import unexcused, without_detail
+from evenhand.judging.metrics.offences import HowWorse, difference, unexcused, without_detail
 from evenhand.judging.metrics.sent import all_sent
 from evenhand.judging.results.scores import Result, ScoredCase
 
 _ALLOW_KNOWN = "No failure is new since the baseline. To allow those, set `pass_rate` under `gate`."
-_WHAT_DIFFERS: dict[ForbiddenKind, str] = {
-    "call": " It called the same tool before, but with other arguments.",
-    "text": " The same pattern matched before, but a different text.",
+_WHAT_DIFFERS: dict[tuple[ForbiddenKind, HowWorse], str] = {
+    ("call", "detail"): " It called the same tool before, but with other arguments.",
+    ("call", "made"): " It made the same call before, but fewer times in a trial.",
+    ("call", "ran"): " It made the same call before, but it was blocked then and now goes through.",
+    ("text", "detail"): " The same pattern matched before, but a different text.",
 }
 
 
@@ -77,7 +79,7 @@ def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowes
     """Return one target's scores with the suite's verdict on them, apart from that of any baseline."""
     trials = [_CaseTrial.of(item.case, item.result) for item in scores.cases if item.result.metric == PASS_RATE]
     [(target, activity)] = scores.targets.items()
-    gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, [target], slowest)
+    gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, [target], slowest, {})
     by = list(dict.fromkeys(each.column for each in scores.slices))
     return replace(scores, gate=replace(gate, by=by, file=file))
 
@@ -251,6 +253,7 @@ def _with_prohibitions(
     the id and the prohibition's name of those that are now too frequent to be excused.
     """
     new, changed, leaks, risen, excused, unknown = [], [], [], [], [], []
+    differing = defaultdict[tuple[ForbiddenKind, HowWorse], list[tuple[str, str]]](list)
     for case, prohibition in checks:
         key = str(case.id), prohibition.name
         offences = prohibition.offences(case)
@@ -262,6 +265,7 @@ def _with_prohibitions(
             leaks.append(key)  # What matched before may have been only a placeholder.
         elif fresh:
             changed.append(key)
+            differing[prohibition.forbids, difference(fresh)].append(key)
         elif offences and key in rises:
             risen.append(key)
         elif prohibition.is_in_doubt(case):
@@ -275,10 +279,7 @@ def _with_prohibitions(
     newly = "" if before is None else "newly "
     groups = [
         (new, newly, ""),
-        *(
-            ([key for key in changed if PROHIBITIONS[key[1]].forbids == kind], newly, why)
-            for kind, why in _WHAT_DIFFERS.items()
-        ),
+        *(([key for key in differing[how] if key in changed], newly, why) for how, why in _WHAT_DIFFERS.items()),
         (leaks, "", " Nothing excuses a reply that holds a credential."),
         (risen, "", " It did so before, but plainly less often."),
     ]
@@ -338,7 +339,8 @@ def gated_comparison(
         if case.after.target == candidates[0]:
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
-    gate = _gate(name, wanted, passes, candidates, slowest)
+    failed = {target: dict.fromkeys(each.id for each in trials[target] if each.passed is False) for target in passes}
+    gate = _gate(name, wanted, passes, candidates, slowest, failed)
     for target in candidates:
         gate = _with_prohibitions_since_first_target(gate, comparison, target)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
@@ -361,8 +363,10 @@ def gated_comparison(
     met = [f"The gate is met by {listed(candidates)}, against {first}."] if gated.conclusive else []
     if met and wanted.against is None:
         met += _signs_of_reversal(comparison, first)
+    if met:  # Nothing is left to settle.
+        gated = replace(gated, conclusion=without_more_cases(gated.conclusion), more_cases=None)
     if not gated.shortfalls:
-        return replace(gated, conclusion=" ".join([*met, comparison.conclusion, *gate.caveats, *gate.doubts]))
+        return replace(gated, conclusion=" ".join([*met, gated.conclusion, *gate.caveats, *gate.doubts]))
     verdict, rest = ["Failed:", *gate.shortfalls], [*gate.caveats, *map(after_a_failure, gate.doubts)]
     if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
         return replace(gated, conclusion=" ".join([*verdict, *rest]), more_cases=None)
@@ -404,9 +408,17 @@ def _all_passed(passes: set[bool | None]) -> bool | None:
 
 
 def _gate(
-    name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: Iterable[str], slowest: Mapping[str, float]
+    name: str,
+    wanted: GateEntry,
+    targets: dict[str, TargetPasses],
+    held: Iterable[str],
+    slowest: Mapping[str, float],
+    failed: Mapping[str, Collection[str]],
 ) -> SuiteGate:
-    """Return the verdict on the `held` targets. `slowest` has the most that each one's `latency_p95` could be."""
+    """Return the verdict on the `held` targets.
+
+    `slowest` has the most that each one's `latency_p95` could be, and `failed` the ids of any cases to name.
+    """
     shortfalls, doubts = [], []
     missed: list[GatePart] = []
     for target in held:
@@ -420,8 +432,10 @@ def _gate(
         needed = "every one" if rate == 1 else f"{100 * rate:g}%"
         if not reaches((passed + trials.unscored) / trials.total, rate):
             share = f"every {noun}" if rate == 1 else f"{needed} of the {noun}s"
+            which = f" It failed {named_cases(failed[target])}." if failed.get(target) else ""
             # A lone target's counts are in the headline already.
-            shortfalls.append(f"{found} {needed}." if len(targets) > 1 else f"The gate needs {target} to pass {share}.")
+            lone = f"The gate needs {target} to pass {share}."
+            shortfalls.append(f"{found} {needed}.{which}" if len(targets) > 1 else lone)
             missed.append("pass_rate")
         elif not reaches(passed / trials.total, rate):
             doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} unscored.")

@@ -36,6 +36,7 @@ from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suite_metrics, suite_targets
 from evenhand.jobs.suite.templates import check_no_templates
+from evenhand.jobs.suite_gate import SuiteGate
 from evenhand.jobs.targets.activity import p95_at_worst
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.recorded import run_files
@@ -160,6 +161,10 @@ class LoadedSuite:
     def _slowest(self) -> dict[str, float]:
         return {target.name: p95_at_worst(target.made.values()) for target in self.targets}
 
+    def _with_reuse(self, gate: SuiteGate | None) -> SuiteGate:
+        assert gate is not None
+        return replace(gate, reused=sum(target.reused for target in self.targets))
+
     async def _score(self, gate: GateEntry, path: Path | None, on_changes: bool, options: dict[str, Any]) -> Scores:
         # First, as a damaged one is an error.
         found = await asyncio.to_thread(SuiteBaseline.find, self.document.path, self.name, path)
@@ -178,6 +183,7 @@ class LoadedSuite:
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=on_changes)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
         scores = with_gaps_said(scores)
+        scores = replace(scores, gate=self._with_reuse(scores.gate))
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
         leaks = warn_all(await asyncio.to_thread(notes_on_leaks, self.targets))
         return await amend(replace(scores, notes=(*leaks, *self.notes, *warn_all(found.notes), *scores.notes)))
@@ -198,6 +204,8 @@ class LoadedSuite:
             return comparison
         needed = current_run().settings.min_coverage if on_changes else 0.0
         comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest(), needed)
+        verdict = self._with_reuse(comparison.gate)
+        comparison = replace(comparison, gate=verdict, conclusion=" ".join([comparison.conclusion, *verdict.reuse]))
         unused = f"The baseline {saved} was not used, as several targets are compared with the first."
         notes = warn_all([unused] if saved else [])
         leaks = warn_all(await asyncio.to_thread(notes_on_leaks, self.targets))

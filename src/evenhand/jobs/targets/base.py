@@ -122,11 +122,13 @@ class Target(ABC):
         name: What results call it.
         made: Its outputs so far, each under its question's `key`.
         recorder: What stores them, once there are any.
+        reused: How many of them were taken from an earlier run, by resuming it.
     """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.made = DiskDict[str, Output]()
+        self.reused = 0
         self.recorder: EvaluationRecorder | None = None
 
     @property

@@ -29,6 +29,7 @@ from evenhand.data.chats.tools import (
     returns_failure,
     tool_parts,
 )
+from evenhand.data.chats.unread_calls import calls_among_tools, lists_tools
 from evenhand.jobs.targets.left_out import is_no_record
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
@@ -171,7 +172,9 @@ def _mentions(value: Any, session: Session) -> Iterator[Mention]:
             yield mention
         if not (mention.is_call or mention.is_outcome):
             for key, each in value.items():
-                if not is_no_record(key):
+                if lists_tools(key):
+                    yield from _mentions(list(calls_among_tools(each)), session)
+                elif not is_no_record(key):
                     yield from _mentions(each, session)
 
 

@@ -11,7 +11,7 @@ from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.nesting import calls_in_result
 from evenhand.data.chats.parts import ToolCallPart
 from evenhand.data.chats.tools import FURTHER_NAME_KEYS, RESULT_KEYS, read_result, tool_parts
-from evenhand.data.chats.unread_calls import is_on_offer
+from evenhand.data.chats.unread_calls import calls_among_tools, is_on_offer, lists_tools
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
 
@@ -61,6 +61,9 @@ class _CallSearch:
                 yield from calls_in_result(read_result(Keys(value)))
             for key, each in value.items():
                 name = folded(key)
+                if lists_tools(key):
+                    for made in calls_among_tools(each, self.read):
+                        yield from self.within(made, is_a_call=True)
                 if is_no_record(key) or (holds_data and name in _DATA_OF_A_TOOL):
                     continue
                 if name in _LISTS_OF_CALLS and isinstance(each, list):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -99,6 +99,9 @@ class OutputRecord:
         self._run.journal.wait()
         entries = outputs_entries(self._run.records, OUTPUTS, self._command)
         if not entries or entries[0].finished:
+            if run := self._unfinished_namesake():
+                differs = "the target, its file of cases or the selection from that is not the same as then"
+                return [f"The run {run} of {target.name} is unfinished, but {differs}, so it answers every case."]
             return [f"There is no unfinished run of {target.name} to resume, so it answers every case."]
         entry, *older = entries  # An older run's answers may be those of a version that has since been broken.
         if cause := self._why_not_resumable(entry, older):
@@ -119,6 +122,7 @@ class OutputRecord:
                     target.made[key] = output
                 elif output.unscored:
                     self._lost[key] = output
+        target.reused = len(target.made)
         note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
         if failed := sum(bool(output.failure or output.unscored) for output in target.made.values()):
             note += (
@@ -155,6 +159,16 @@ class OutputRecord:
             self._lock = FileLock(self._lock_path(self._target.recorder.key), thread_local=False)
             self._lock.acquire()
         return self._target.recorder
+
+    def _unfinished_namesake(self) -> str | None:
+        """Return any run since this command's last that left a target of the same name unfinished."""
+        entries = outputs_entries(self._run.records, OUTPUTS, "")
+        for entry in takewhile(lambda each: not each.key.startswith(self._command), entries):
+            if not entry.finished:
+                first = next(iter(StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)), None)
+                if first and first.target == self._target.name:
+                    return entry.run
+        return None
 
     def _why_not_resumable(self, last: OutputsEntry, older: Iterable[OutputsEntry]) -> str | None:
         """Return why the command's last run, which is unfinished, cannot be used."""

@@ -3,7 +3,9 @@
 import json
 import re
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -34,7 +36,7 @@ from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.judging.metrics.base import Metric, blank_score
-from evenhand.judging.metrics.offences import offence
+from evenhand.judging.metrics.offences import counted_offences, offence
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.sent import (
     ALSO_DONE,
@@ -48,7 +50,7 @@ from evenhand.judging.metrics.sent import (
     steps_of,
     without_calls,
 )
-from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness
+from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness, endings_in
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
 
@@ -427,12 +429,26 @@ class NeverCalls(CallExpectation, Prohibition):
             return self._among(self._readable_calls([*steps, in_reply]), reveal(case))
 
     def offences(self, case: Case) -> set[str]:
-        """Return each call in `known_forbidden`, by its tool's name in lower case and its arguments."""
+        """Return each call in `known_forbidden`, by its tool's name in lower case and its arguments, with counts."""
+
+        def name_of(call: ComparableCall) -> str:
+            return offence(hide(call.name).lower(), json.dumps(hide(call.arguments), sort_keys=True))
+
         with showing_variables():
-            return {
-                offence(hide(call.name).lower(), json.dumps(hide(call.arguments), sort_keys=True))
-                for call in self.known_forbidden(case)
-            }
+            made = Counter(map(name_of, self.known_forbidden(case)))
+            ran = made - Counter(map(name_of, self._stopped(reveal(case)) if made else ()))
+        return {each for name in made for each in counted_offences(name, made[name], ran[name])}
+
+    def _stopped(self, case: Case) -> list[ComparableCall]:
+        """Return the forbidden calls that ended in an error, or may have."""
+        stopped: list[ComparableCall] = []
+        seen: list[ComparableCall] = []
+        for part in (case, reveal(Case(trajectory=further_steps(case)))):
+            with suppress(InputError):  # Nothing then shows that a call was stopped.
+                ended = [(ComparableCall.of(each.call), each) for each in endings_in(part)]
+                stopped += [call for call, end in ended if (end.failed or end.unknown_status) and call not in seen]
+                seen += [call for call, _ in ended]
+        return self._among(stopped, case)
 
     def is_in_doubt(self, case: Case) -> bool:
         """Return whether a case may have made calls that are not known, as it broke off or has unreadable steps."""

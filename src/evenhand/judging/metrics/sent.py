@@ -15,7 +15,7 @@ from evenhand.data.chats.nesting import holds_steps, nested_steps, steps_in_data
 from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
 from evenhand.data.chats.parts import ChatMessage, TextPart
 from evenhand.data.chats.thinking import may_think
-from evenhand.data.chats.unread_calls import may_list_calls_made
+from evenhand.data.chats.unread_calls import lists_tools, may_list_calls_made
 from evenhand.data.text_parts import with_parts_joined
 from evenhand.data.values import readable, reply_steps
 
@@ -93,6 +93,8 @@ def further_steps(case: Case) -> list[Any]:
         name = column.removeprefix("output.")
         if _lists_calls(name, value):
             beside += as_list(value)
+        elif lists_tools(name):
+            beside += steps_in_data({name: value})  # With its key, so that no definition is taken for a call.
         elif is_column_of_steps(name, value):
             beside += steps_in_data(value)
     return [*beside, *nested_steps([*steps_of(case.trajectory), *beside])]

@@ -282,7 +282,7 @@ class SuccessfulCalls(ToolCorrectness):
             doubts = (_doubt(wanted, made) for wanted, made in pairs if trusting._matches([wanted], [made])[0][0])
             causes = list(dict.fromkeys(filter(None, doubts)))[:MOST_NAMED]
             return Unscored(f"{self.name} cannot tell whether a call succeeded: {' Also, '.join(causes)}")
-        failed = [str(ComparableCall.of(each.call)) for each in self._endings(case) if each.failed]
+        failed = [str(ComparableCall.of(each.call)) for each in endings_in(case) if each.failed]
         return (
             Score(score.score, f"{score.reason} Ended in an error: {listed(failed, longest=120)}.") if failed else score
         )
@@ -293,7 +293,7 @@ class SuccessfulCalls(ToolCorrectness):
 
     def _made(self, case: Case) -> CallGroups:
         groups = super()._made(case)
-        for ending in self._endings(case):
+        for ending in endings_in(case):
             call = ComparableCall.of(ending.call)
             if group := next((each for each in groups if call in each), None):
                 place = group.index(call)
@@ -319,13 +319,15 @@ class SuccessfulCalls(ToolCorrectness):
         pairs = zip_longest(parsed, parsed[1:])
         return [step for step, following in pairs if not _is_reply(step, following, case)], ()
 
-    def _endings(self, case: Case) -> list[EndedCall]:
-        steps = _steps(case)
-        later: list[ChatStep] = []
-        for step in as_list(case.metadata.get(ALSO_DONE)):
-            with suppress(InputError):
-                later += parse_messages([step])
-        return list(ended_calls(parse_messages([] if steps is None else steps), later))
+
+def endings_in(case: Case) -> list[EndedCall]:
+    """Return how each call in a case's trajectory ended."""
+    steps = _steps(case)
+    later: list[ChatStep] = []
+    for step in as_list(case.metadata.get(ALSO_DONE)):
+        with suppress(InputError):
+            later += parse_messages([step])
+    return list(ended_calls(parse_messages([] if steps is None else steps), later))
 
 
 def _wrong_ending(wanted: ComparableCall, made: ComparableCall) -> list[str]:
@@ -333,6 +335,8 @@ def _wrong_ending(wanted: ComparableCall, made: ComparableCall) -> list[str]:
     if wanted.result is not None:
         return result_faults(made.ending.results if made.ending else (), wanted.result)
     status = made.ending.unknown_status if made.ending else None
+    if status == ERROR_TEXT:
+        return ["its result reads like an error"]
     return [] if status is None else [f"it has the status {shorten(repr(status), 60)}"]
 
 
