@@ -58,7 +58,7 @@ def run(
 
     with command_run(options, "run", [file], has_targets=True, output=output) as command:
         with redirect_stdout(sys.stderr):  # What a metric's module prints on import must not spoil --json.
-            suite = LoadedSuite.load(file, options.resolve_judge())
+            suite = LoadedSuite.load(file, options.resolve_judge(), name=None, is_whole=not where and sample is None)
         if output:
             check_writable(output, inputs=input_paths(suite.files, baseline, *options.files))
         if any(":" in (metric.name or "") for metric in suite.suite.metrics):

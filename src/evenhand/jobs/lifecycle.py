@@ -78,7 +78,7 @@ def job(function: F) -> F:
     return cast(F, wrapper)
 
 
-def _record_start(name: str) -> NamedWork | None:
+def record_start(name: str) -> NamedWork | None:
     """Record that a job with a name has begun, so that it is a gap in its history if it never ends."""
     name, run = clean_name(name), current_run()
     if run.dry_run or run.name == name:  # The run is an entry in that history already.
@@ -91,7 +91,7 @@ def _record_start(name: str) -> NamedWork | None:
 
 @contextmanager
 def _running(name: str | None) -> Iterator[None]:
-    named = None if name is None else _record_start(name)
+    named = None if name is None else record_start(name)
     with collecting_notes() as notes, metering() as usage:
         token = _running_job.set(_RunningJob(notes, usage, named, has_name=name is not None))
         outer = inside_job.set(True)

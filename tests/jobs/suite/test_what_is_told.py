@@ -147,3 +147,13 @@ def test_a_reply_that_is_only_an_image_is_unscored_and_the_run_goes_on(suite):
     suite({"cases": own}, bot=lambda input: data_url(picture()) if input == "Draw it." else "Yes")
     result = run_suite()
     assert [row["passed"] for row in result.results()] == [None, True] and not result.passed
+
+
+@pytest.mark.parametrize(("options", "code"), [((), 3), (("--sample", "1"), 0), (("--dry-run",), 0)])
+def test_a_suite_that_cannot_be_loaded_is_a_gap_in_its_history(suite, cli, project, options, code):
+    (project / "cases.csv").write_text("input\n" + "".join(f"{n}\n" for n in range(6)))
+    suite({"name": "nightly", "files": ["cases.csv"], "expect": {"equals": "Yes"}}, bot=lambda input: "Yes")
+    assert [cli("run").code for _ in range(2)] == [0, 0]
+    (project / "cases.csv").unlink()
+    assert cli("run", *options).code == 2
+    assert cli("history", "nightly", "--fail-on-drift").code == code

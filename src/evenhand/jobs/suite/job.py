@@ -8,7 +8,7 @@ from typing import Any
 
 from evenhand.core.advice import naming_suite_keys, option
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import InputError
+from evenhand.core.errors import EvenhandError, InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.selection import Where
 from evenhand.data.files.rows import Sheet
@@ -16,7 +16,7 @@ from evenhand.evidence.gating import validate_max_drop
 from evenhand.jobs.compare.job import acompare_targets
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline
-from evenhand.jobs.lifecycle import amend
+from evenhand.jobs.lifecycle import amend, record_start
 from evenhand.jobs.score.job import ascore_file
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import BASELINE_USE
@@ -63,10 +63,23 @@ class LoadedSuite:
     notes: tuple[str, ...]
 
     @classmethod
-    def load(cls, path: Path, judge: JudgeLike | None = None) -> "LoadedSuite":
-        """Read a suite inside a run, or raise `InputError` for its first mistake. `judge` overrides the file's."""
+    def load(cls, path: Path, judge: JudgeLike | None, *, name: str | None, is_whole: bool) -> "LoadedSuite":
+        """Read a suite inside a run, or raise `InputError` for its first mistake. `judge` overrides the file's.
+
+        One whose cases, metrics or targets cannot be loaded leaves a gap in the history that it would have entered.
+        `name` is any that the user gave, and `is_whole` says whether every case is to be run.
+        """
         document = SuiteDocument.read(path)
         suite = validated(SuiteFile, document.data, document.place)
+        try:
+            return cls._with_parts(document, suite, judge)
+        except EvenhandError:
+            if history := _history_of(name, suite.name or path.stem, is_whole=is_whole):
+                record_start(history)
+            raise
+
+    @classmethod
+    def _with_parts(cls, document: SuiteDocument, suite: SuiteFile, judge: JudgeLike | None) -> "LoadedSuite":
         cases = read_cases(suite, document)
         check_no_templates(suite, document, cases)
         metrics = suite_metrics(suite, document, cases)
@@ -77,7 +90,7 @@ class LoadedSuite:
         return cls(
             document=document,
             suite=suite,
-            cases=sheet_of(cases, path),
+            cases=sheet_of(cases, document.path),
             targets=targets,
             metrics=metrics,
             judge=judge,
@@ -122,9 +135,7 @@ class LoadedSuite:
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
         options |= {"where": where, "sample": sample, "seed": seed, "_is_gate": True}
         options["_draws_afresh"] = False  # Its cases are paired with those of a baseline, now or later.
-        # The mean of some of the cases would look like drift in the history of them all.
-        own_name = None if where or sample is not None else self.name
-        options["name"] = (current_run().name or own_name) if name is None else name
+        options["name"] = _history_of(name, self.name, is_whole=not where and sample is None)
         try:
             with naming_suite_keys():
                 if len(self.targets) == 1:
@@ -212,6 +223,11 @@ class LoadedSuite:
         return await amend(replace(comparison, notes=(*leaks, *self.notes, *notes, *comparison.notes)))
 
 
+def _history_of(given: str | None, own_name: str, *, is_whole: bool) -> str | None:
+    """Return the history that a suite's run enters. The mean of some cases would look like drift in that of all."""
+    return (current_run().name or (own_name if is_whole else None)) if given is None else given
+
+
 @check_arguments
 async def arun_suite(
     path: str | PathLike[str] = DEFAULT_FILE,
@@ -243,7 +259,8 @@ async def arun_suite(
         name: The history that this run is an entry in. By default it is the run's name or, if every case is run,
             the suite's.
     """
-    suite = await asyncio.to_thread(LoadedSuite.load, Path(path), judge)
+    is_whole = not where and sample is None
+    suite = await asyncio.to_thread(LoadedSuite.load, Path(path), judge, name=name, is_whole=is_whole)
     return await suite.arun(
         trials=trials,
         resume=resume,
