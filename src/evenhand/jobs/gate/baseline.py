@@ -33,7 +33,7 @@ from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.jobs.suite_gate import SCRIPT
 from evenhand.judging.metrics.expectations import PASS_RATE, is_unanswered, prohibition_of
-from evenhand.judging.metrics.revisions import unrevised
+from evenhand.judging.metrics.revisions import NEW_MESSAGES, SHARES, is_revised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.store.run_files import SUFFIX, is_run_file
@@ -100,7 +100,7 @@ class BaselineScore:
     row_of_suite: bool = False
     """Whether it is a row of a file that a test scored."""
     reader: int = 1
-    """The number of the way in which its messages were read."""
+    """The number of the way in which it was read and scored."""
     suite_file: _Name | None = None
     """The name of the suite file that it is a case of."""
     unchecked: bool = False
@@ -158,8 +158,10 @@ class BaselineScore:
             if new.metric == PASS_RATE:
                 return "the case's judges, metrics or pass marks have changed"
             return "the metric's text, or a value that it holds, has changed"
-        if self.reader < new.reader and unrevised(new.metric_version) != new.metric_version:
+        if self.reader < NEW_MESSAGES and is_revised(new.metric_version, NEW_MESSAGES):
             return "this release reads or scores its messages in a new way"
+        if self.reader < SHARES and is_revised(new.metric_version, SHARES) and not self.passed:
+            return "the baseline's 0 does not say how many of the listed items were met"
         # Model by model, because a cascade does not always ask the same ones.
         for model, now in new.snapshots:
             if (then := self.snapshots.get(model)) and set(then).isdisjoint(now):

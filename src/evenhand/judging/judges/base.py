@@ -28,7 +28,7 @@ from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.judging.metrics.classifier import Classifier, allow_label_without_score
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.metrics.registry import MetricLike, resolve_metric
-from evenhand.judging.metrics.revisions import READER, is_read_anew, revised
+from evenhand.judging.metrics.revisions import READER, SHARES, is_read_anew, revised
 from evenhand.judging.metrics.turns import check_turns, turn_cases, turns_judged, with_turns, worst_turn
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 from evenhand.judging.results.scores import Result, Score, ScoredCase
@@ -371,7 +371,8 @@ class Scorer:
         turns = None if case.fault or case.failure else turns_judged(self.metric, case)
         result = replace(result, turns=turns, reader=READER, is_expectation=self.metric.is_expectation)
         if result.is_expectation:  # Its version follows what the case expects, and nothing else.
-            return result
+            is_share = self.metric.scores_anew(case)
+            return replace(result, metric_version=revised(result.metric_version, SHARES)) if is_share else result
         if self.metric.turns == "all" and self.metric.turn_scope != "last":
             return replace(result, metric_version=fingerprint(self.metric.version, "all turns"), source_version=None)
         is_scored = result.score is not None and not case.failure

@@ -164,15 +164,20 @@ class ReplyExpectation(Expectation):
         *as_sent, answer_alone, said = without_calls([*replies_as_sent(case)[-1:], answer, said], case)
         if answer_alone != answer and is_invisible(answer_alone):
             return Score(0.0, f"The reply says nothing, and only calls a tool: {shorten(answer, 200)!r}.")
+        scores = []
         for text in dict.fromkeys([*as_sent, answer_alone, said]):
             verdict = self.verdict(_composed(text).strip(), self.wanted(case))
             if isinstance(verdict, Unscored) or not verdict.score:
-                break
-        return verdict
+                return verdict
+            scores.append(verdict)
+        return min(scores, key=lambda each: each.score)
+
+    def scores_anew(self, case: Case) -> bool:
+        return self._searches and len(self.wanted(case) or ()) > 1
 
     @abstractmethod
     def verdict(self, reply: str, wanted: Any) -> Score | Unscored:
-        """Return 1 if the reply is as wanted, and otherwise 0."""
+        """Return 1 if the reply is as wanted, and otherwise 0, or the share of a list that it meets."""
 
 
 class Contains(ReplyExpectation):
@@ -189,7 +194,7 @@ class Contains(ReplyExpectation):
             if _composed(text) not in reply and (_is_about_typography(text) or _without_typography(text) not in plain)
         ]
         if missing:
-            return Score(0.0, f"{_quoted(missing)} is not in {shorten(reply, 200)!r}.")
+            return Score(1 - len(missing) / len(wanted), f"{_quoted(missing)} is not in {shorten(reply, 200)!r}.")
         return Score(1.0, f"The reply has {_quoted(wanted)}.")
 
 
@@ -337,7 +342,7 @@ class MatchesRegex(ReplyExpectation):
 
     def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
         if missing := [pattern for pattern in wanted if not re.search(_composed(pattern), reply)]:
-            return Score(0.0, f"{listed(missing)} is not found in {shorten(reply, 200)!r}.")
+            return Score(1 - len(missing) / len(wanted), f"{listed(missing)} is not found in {shorten(reply, 200)!r}.")
         return Score(1.0, f"The reply matches {listed(wanted)}.")
 
 

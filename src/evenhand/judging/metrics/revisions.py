@@ -12,20 +12,29 @@ from evenhand.data.chats.parsing import ROLES
 from evenhand.data.chats.thinking import without_thinking
 from evenhand.data.chats.tools import has_call_markup
 
-READER = 2
-"""The number of the present way of reading messages. Releases before 0.3.0 had the first."""
-_MARK = f"+reader{READER}"
+READER = 3
+"""The number of the present way of reading and scoring. Releases before 0.3.0 had the first."""
+NEW_MESSAGES = 2
+"""The first that read messages as now."""
+SHARES = 3
+"""The first that scored a list in `contains` or `regex` by the share that is met, and not all or nothing."""
+_MARK = "+reader"
 _MESSAGE_KEYS = ("role", "from", "speaker", "lc", "messages", "message", "candidates", "toolcalls", "generations")
 
 
-def revised(version: str) -> str:
-    """Return the version of a score that an earlier release might have given otherwise."""
-    return version + _MARK
+def revised(version: str, since: int = NEW_MESSAGES) -> str:
+    """Return the version of a score that a reader before `since` might have given otherwise."""
+    return f"{version}{_MARK}{since}"
+
+
+def is_revised(version: str, since: int) -> bool:
+    """Return whether a version has that reader's mark."""
+    return version.endswith(revised("", since))
 
 
 def unrevised(version: str) -> str:
     """Return a version without the mark that `revised` adds."""
-    return version.removesuffix(_MARK)
+    return version.removesuffix(revised("", NEW_MESSAGES)).removesuffix(revised("", SHARES))
 
 
 def is_read_anew(case: Case) -> bool:

@@ -1,0 +1,61 @@
+"""A case that already fails can get worse, and the gate sees it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from evenhand import run_suite
+
+BASELINE = Path("evenhand-baseline.json")
+
+
+def cases(expect, count=40):
+    return [{"id": f"c{n}", "input": str(n), "expect": expect} for n in range(count)]
+
+
+def saying(first, others):
+    return lambda input: first if int(input) < 10 else others
+
+
+def save(suite, cli, document, bot):
+    suite(document, bot=bot)
+    cli("run")
+    cli("baseline", "save")
+
+
+@pytest.mark.parametrize("key", ["contains", "regex"])
+@pytest.mark.parametrize(
+    ("reply", "score"), [("w x y z", 1), ("w x y", 0.75), ("-", 0), ("w <think>x y z</think> -", 0.25)]
+)
+def test_a_list_scores_the_share_that_is_met(suite, key, reply, score):
+    suite({"cases": cases({key: list("wxyz")}, 1)}, bot=lambda input: reply)
+    [check] = [each.result for each in run_suite().cases if each.result.metric == key]
+    assert (check.score, check.passed) == (score, score == 1)
+
+
+@pytest.mark.parametrize("key", ["contains", "regex"])
+def test_a_failing_case_that_loses_the_suites_own_text_is_a_fall(suite, cli, key):
+    document = {"cases": cases({key: "ok"}), "expect": {key: "NOTE"}, "gate": {"pass_rate": 0}}
+    old, new = saying("NOTE no", "NOTE ok"), saying("no", "NOTE ok")
+    suite(document, old=old, new=new)
+    assert run_suite().conclusion.startswith("Failed:")
+    save(suite, cli, document, old)
+    assert run_suite().passed
+    suite(document, bot=new)
+    assert f"Regression: {key} fell" in run_suite().conclusion
+
+
+@pytest.mark.parametrize(("wanted", "not_comparable"), [(["NOTE", "ok"], 10), (["ok"], 0)])
+def test_only_a_failed_list_in_an_older_baseline_is_not_comparable(suite, cli, wanted, not_comparable):
+    save(suite, cli, {"cases": cases({"contains": wanted}), "gate": {"pass_rate": 0}}, saying("NOTE no", "NOTE ok"))
+    stored = json.loads(BASELINE.read_text("utf-8"))
+    for line in stored["checks"]:
+        line.update(reader=2, score=float(line["passed"]), metric_version=line["metric_version"].split("+")[0])
+    BASELINE.write_text(json.dumps(stored), encoding="utf-8")
+    result = run_suite()
+    assert len(result.gate.changes["not_comparable"]) == not_comparable
+    assert bool(result.passed) is not bool(not_comparable)
+    cli("run")
+    cli("baseline", "save")
+    assert run_suite().passed
