@@ -21,7 +21,14 @@ TARGET_FAILED = "the target failed"
 NEWLY_FAILING = "Newly failing"
 
 GatePart = Literal[
-    "pass_rate", "latency_p95", "never_calls", "not_contains", "not_regex", "the baseline", "its new cases"
+    "pass_rate",
+    "latency_p95",
+    "never_calls",
+    "not_contains",
+    "not_regex",
+    "the baseline",
+    "its new cases",
+    "crashes and blank replies",
 ]
 
 FORBIDDEN_VERBS: dict[ForbiddenKind, tuple[str, str]] = {"call": ("makes", "made"), "text": ("says", "said")}
@@ -56,6 +63,7 @@ class TargetPasses:
         latency_p95: The seconds within which 95% of its replies came. A conversation counts its slowest.
         endings: How many conversations ended for each reason.
         correction: What a fitted cascade's sample says of the passes that it left unchecked. The counts are before it.
+        target_failed: On how many cases the target failed, in any trial.
     """
 
     cases: PassCounts
@@ -63,6 +71,7 @@ class TargetPasses:
     latency_p95: float | None = None
     endings: dict[str, int] = field(default_factory=dict)
     correction: CascadeCorrection | None = None
+    target_failed: int = 0
 
     @property
     def conclusion(self) -> str:
@@ -72,6 +81,8 @@ class TargetPasses:
             sentence = f"About {passed} met every expectation, as corrected from the cascade's sample"
         if self.trials.total > self.cases.total:
             sentence += f" in every trial ({self.trials.passed:,} of {self.trials.total:,} trials passed)"
+        if self.target_failed:
+            sentence += f"; {TARGET_FAILED} on {counted(self.target_failed, 'case')}"
         if self.cases.unscored:
             sentence += f"; {self.cases.unscored:,} could not be judged"
         return f"{sentence}."

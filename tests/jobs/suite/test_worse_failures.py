@@ -59,3 +59,36 @@ def test_only_a_failed_list_in_an_older_baseline_is_not_comparable(suite, cli, w
     cli("run")
     cli("baseline", "save")
     assert run_suite().passed
+
+
+def crashing(count):
+    def answer(input):
+        if int(input) < count:
+            raise ValueError("down")
+        return saying("no", "ok")(input)
+
+    return answer
+
+
+@pytest.mark.parametrize(("before", "after", "passes"), [(0, 10, False), (0, 2, True), (10, 10, True), (10, 1, True)])
+def test_crashes_on_failing_cases_are_counted_and_may_not_rise(suite, cli, before, after, passes):
+    document = {"cases": cases({"contains": "ok"}), "gate": {"pass_rate": 0.7}}
+    suite(document, old=crashing(before), new=crashing(after))
+    compared = run_suite()
+    assert f"new failed on {after} case" in compared.conclusion
+    save(suite, cli, document, crashing(before))
+    suite(document, bot=crashing(after))
+    scored = run_suite()
+    assert f"30 of 40 cases met every expectation; the target failed on {after} case" in scored.conclusion
+    for result in (compared, scored):
+        assert bool(result.passed) is passes
+        assert ("crashed or gave a blank reply on 10 cases, up from 0" in result.conclusion) is not passes
+
+
+def test_many_trials_of_one_case_prove_no_rise_in_crashes(suite, cli):
+    document = {"cases": cases({"contains": "ok"}, 12), "gate": {"pass_rate": 0.1}}
+    save(suite, cli, document, crashing(0))
+    suite(document, bot=crashing(1))
+    result = run_suite(trials=8)
+    assert result.passed
+    assert "the target failed on 1 case." in result.conclusion

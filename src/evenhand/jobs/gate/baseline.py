@@ -290,6 +290,11 @@ def offences_in(item: ScoredCase) -> tuple[str, ...]:
     return tuple(sorted(prohibition.offences_behind(item.case, item.result))) if prohibition else ()
 
 
+def is_unanswered_trial(item: ScoredCase) -> bool:
+    """Return whether a check is a suite's `pass_rate`, on a trial whose target failed or gave a blank reply."""
+    return bool(item.suite) and item.result.metric == PASS_RATE and not item.result.passed and is_unanswered(item.case)
+
+
 def question_digest(case: Case) -> str:
     """Return a digest of what a suite's case asks. A conversation's input has the replies too, so its plan is used."""
     plan = [case.metadata.get(SCRIPT), case.metadata.get("user")]
@@ -323,7 +328,7 @@ def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) ->
         stands_for=mark.stands_for,
         forbidden=forbidden,
         question=question_digest(item.case) if forbidden else None,
-        unanswered=bool(item.suite) and result.metric == PASS_RATE and not result.passed and is_unanswered(item.case),
+        unanswered=is_unanswered_trial(item),
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from statistics import fmean
 from typing import Any, Literal
 
 from evenhand.core.json_output import json_fields
@@ -19,6 +20,7 @@ from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_
 from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
 from evenhand.evidence.paired import TINY
 from evenhand.evidence.trials import UNEVEN, TrialKeys, are_uneven, group_trials
+from evenhand.evidence.unanswered import UnansweredPair, proved_rise
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.gate.baseline import (
     Baseline,
@@ -121,6 +123,8 @@ class BaselineChanges:
     """How many of a suite's trials were compared."""
     unanswered_before: int = field(default=0, repr=False)
     """On how many of those the baseline's target failed, or gave a blank reply."""
+    unanswered_rise: tuple[float, float] | None = field(default=None, repr=False)
+    """On how many it did so before and does now, if that is a rise beyond chance."""
 
     @classmethod
     def between(
@@ -144,7 +148,7 @@ class BaselineChanges:
         pairing = pair(baseline.checks, identities.checks)
         self.units = identities.units
 
-        observations = []
+        observations, unanswered = [], []
         trials: defaultdict[str, list[tuple[TrialKeys, Hashable]]] = defaultdict(list)
         tests_with_failed_check, tests_newly_failing = set(), set()
         net_falls, with_new_failure = defaultdict[str, float](float), set()
@@ -172,6 +176,9 @@ class BaselineChanges:
                 net_falls[_case_name(check)] += (before.score or 0) - check.score
                 self.suite_trials += 1
                 self.unanswered_before += bool(line and line.unanswered)
+            if line and check.is_of_suite_file and check.metric == PASS_RATE and check.score is not None:
+                share = fmean(each.unanswered for each in to_average.get(place) or [line])
+                unanswered.append(UnansweredPair(share, check.unanswered, line.fixed_unit or as_hex(identity.unit)))
             # The pass rate counts a crash already. In a prohibition's mean, it would read as a breach.
             if is_comparable and line is not None and not check.is_untested_prohibition:
                 parts = (None, *chain(*map(slicer.keys_in, slicer.columns, check.values))) if by else (None,)
@@ -182,6 +189,7 @@ class BaselineChanges:
                     Observation(line.metric, before, check.mark, unit, parts, same_trial=same_trial, trial=check.trial)
                 )
         self._add_breaches(breaches, failing_places)
+        self.unanswered_rise = proved_rise(unanswered)
         self.cases, self.new_cases = len(is_known), len(is_known) - sum(is_known.values())
         self.failed_as_often = sum(fall <= TINY for case, fall in net_falls.items() if case in with_new_failure)
         if set(self.failed_with_target).isdisjoint(self.newly_failing):

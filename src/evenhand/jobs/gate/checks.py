@@ -7,7 +7,7 @@ from typing import Any
 from evenhand.core.text import shorten
 from evenhand.evidence.observations import Mark
 from evenhand.evidence.trials import TrialKeys
-from evenhand.jobs.gate.baseline import CheckScoring, baseline_mark, offences_in, question_digest
+from evenhand.jobs.gate.baseline import CheckScoring, baseline_mark, is_unanswered_trial, offences_in, question_digest
 from evenhand.judging.metrics.expectations import failed_with_target, is_untested_prohibition, prohibition_of
 from evenhand.judging.results.scores import ScoredCase
 
@@ -31,6 +31,7 @@ class GatedCheck:
     """It is shown only beside a fall, so a full score has none."""
     failed_with_target: bool
     is_untested_prohibition: bool
+    unanswered: bool
     forbidden: tuple[str, ...]
     question: str | None
     """A digest of what its case asks, if it is of a prohibition."""
@@ -55,6 +56,7 @@ class GatedCheck:
             reason="" if result.score == 1 else shorten(result.reason, 400),
             failed_with_target=failed_with_target(case, result),
             is_untested_prohibition=is_untested_prohibition(case, result),
+            unanswered=is_unanswered_trial(item),
             forbidden=offences_in(item),
             question=question_digest(case) if prohibition_of(result) else None,
             trial=case.trial,

@@ -25,6 +25,8 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     if gate.verdict == "inconclusive":
         lead, also = _target_failures(gate)
         return f"Inconclusive: {lead}{gate.obstacle}.{also}"
+    if gate.unanswered_rise and not gate.unexcused_cases:
+        return f"More trials go unanswered. {_what_holds(gate, 'Nothing else is proved worse')}"
     if not gate.unexcused_cases:
         return _what_holds(gate, "No regression")
     breach = f"A prohibition is broken newly, or more often, in {counted(gate.unexcused_cases, 'case')}."

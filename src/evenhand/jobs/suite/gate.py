@@ -17,6 +17,7 @@ from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrectio
 from evenhand.evidence.gating import why_too_few_answers
 from evenhand.evidence.observations import Mark
 from evenhand.evidence.paired import TINY
+from evenhand.evidence.unanswered import UnansweredPair, proved_rise
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.compare.wording import greatest_fall, without_more_cases
@@ -68,11 +69,14 @@ class _CaseTrial:
     ended: str | None
     mark: Mark
     is_unanswered: bool
+    target_failed: bool
 
     @classmethod
     def of(cls, case: Case, result: Result) -> "_CaseTrial":
         unanswered = result.passed is False and is_unanswered(case)
-        return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result), unanswered)
+        return cls(
+            str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result), unanswered, bool(case.failure)
+        )
 
 
 def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowest: Mapping[str, float]) -> Scores:
@@ -142,10 +146,33 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         gate = replace(gate, failing_new_cases=sum(passed is False for passed in new_cases.values()))
     else:
         gate = _with_new_cases(gate, new_cases)
+    if changes.verdict != "regressed":  # A regression tells of the target's failures itself.
+        gate = _with_unanswered(gate, "The target", "in the baseline", changes.unanswered_rise)
     is_all_known = not (changes.newly_failing or changes.new_and_failing or changes.not_comparable)
     if wanted.pass_rate == 1 and gate.missed == ("pass_rate",) and gate.last.trials.passed and is_all_known:
         gate = replace(gate, shortfalls=[f"{gate.shortfalls[0]} {_ALLOW_KNOWN}"])
     return replace(scores, gate=gate)
+
+
+def _with_unanswered(gate: SuiteGate, subject: str, where: str, rise: tuple[float, float] | None) -> SuiteGate:
+    """Fail a gate on a proved rise in crashes and blank replies, which no score shows if those cases failed before."""
+    if rise is None:
+        return gate
+    before, after = map(round, rise)
+    noun = "trial" if gate.last.trials.total > gate.last.cases.total else "case"
+    shortfall = (
+        f"{subject} crashed or gave a blank reply on {counted(after, noun)}, up from {before:,} {where}. "
+        "That is beyond chance."
+    )
+    return replace(gate, shortfalls=[*gate.shortfalls, shortfall], missed=(*gate.missed, "crashes and blank replies"))
+
+
+def _unanswered_pairs(comparison: TargetComparison, target: str) -> Iterator[UnansweredPair]:
+    for each in comparison.cases:
+        before, after = each.results[0]
+        if each.after.target == target and before.score is not None and after.score is not None:
+            old, new = _CaseTrial.of(each.before.case, before), _CaseTrial.of(each.after.case, after)
+            yield UnansweredPair(old.is_unanswered, new.is_unanswered, each.unit)
 
 
 def _unmet_prohibitions(items: Iterable[ScoredCase]) -> Iterator[tuple[Case, Prohibition]]:
@@ -343,6 +370,9 @@ def gated_comparison(
     gate = _gate(name, wanted, passes, candidates, slowest, failed)
     for target in candidates:
         gate = _with_prohibitions_since_first_target(gate, comparison, target)
+        if not any(each.target == target for each in comparison.regressions):
+            rise = proved_rise(list(_unanswered_pairs(comparison, target)))
+            gate = _with_unanswered(gate, target, f"with {first}", rise)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
     checks = ((each.after.case, after, before.score) for each in of_last for before, after in each.results)
     unchecked = {
@@ -365,10 +395,13 @@ def gated_comparison(
         met += _signs_of_reversal(comparison, first)
     if met:  # Nothing is left to settle.
         gated = replace(gated, conclusion=without_more_cases(gated.conclusion), more_cases=None)
+    is_settled = bool(gate.shortfalls) and comparison.verdict == "unknown"  # By the gate, and not the comparison.
+    untold = candidates if is_settled else candidates[:-1]  # The comparison's conclusion tells of the last.
+    caveats = [*_target_failures(gate, untold), *gate.caveats]
     if not gated.shortfalls:
-        return replace(gated, conclusion=" ".join([*met, gated.conclusion, *gate.caveats, *gate.doubts]))
-    verdict, rest = ["Failed:", *gate.shortfalls], [*gate.caveats, *map(after_a_failure, gate.doubts)]
-    if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
+        return replace(gated, conclusion=" ".join([*met, gated.conclusion, *caveats, *gate.doubts]))
+    verdict, rest = ["Failed:", *gate.shortfalls], [*caveats, *map(after_a_failure, gate.doubts)]
+    if is_settled:
         return replace(gated, conclusion=" ".join([*verdict, *rest]), more_cases=None)
     own = comparison.conclusion
     if not gate.shortfalls and comparison.verdict != "worse":  # Its conclusion may open with what rose.
@@ -376,6 +409,12 @@ def gated_comparison(
         verdict.append(greatest_fall(first, falls) if falls else gated.shortfalls[0])
     own = after_a_failure(own) if gate.shortfalls else own.removeprefix("Inconclusive: ")
     return replace(gated, conclusion=" ".join([*verdict, own, *rest]))
+
+
+def _target_failures(gate: SuiteGate, targets: Iterable[str]) -> Iterator[str]:
+    for target in targets:
+        if failed := gate.targets[target].target_failed:
+            yield f"The target {target} failed on {counted(failed, 'case')}."
 
 
 def _signs_of_reversal(comparison: TargetComparison, first: str) -> list[str]:
@@ -398,6 +437,7 @@ def _passes(trials: Sequence[_CaseTrial], latency_p95: float | None) -> TargetPa
         latency_p95=latency_p95,
         endings=dict(Counter(trial.ended for trial in trials if trial.ended).most_common()),
         correction=CascadeCorrection.of([trial.mark for trial in trials]),
+        target_failed=len({trial.id for trial in trials if trial.target_failed}),
     )
 
 
