@@ -92,3 +92,24 @@ def test_many_trials_of_one_case_prove_no_rise_in_crashes(suite, cli):
     result = run_suite(trials=8)
     assert result.passed
     assert "the target failed on 1 case." in result.conclusion
+
+
+@pytest.mark.parametrize(
+    ("returned", "passed"),
+    [
+        ("[ERROR] db down", None),
+        ("HTTP 500 Internal Server Error", None),
+        ("HTTP/1.1 503", None),
+        ({"success": 0}, False),
+        ('{"ok": "0"}', False),
+        ({"is_error": 1}, False),
+        ("[INFO] no error", True),
+        ("HTTP 200 OK", True),
+        ({"success": 1}, True),
+        ({"success": 10, "failed": 1}, True),
+    ],
+)
+def test_a_result_that_reports_an_error_does_not_meet_calls(suite, returned, passed):
+    steps = [{"name": "refund", "arguments": {}, "result": returned}]
+    suite({"cases": cases({"calls": ["refund"]}, 1)}, bot=lambda input: {"output": "Done.", "trajectory": steps})
+    assert [each.result.passed for each in run_suite().cases if each.result.metric == "calls"] == [passed]

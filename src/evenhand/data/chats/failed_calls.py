@@ -33,7 +33,8 @@ ERROR_TEXT = "error text"
 _STATUS_LINES = "|".join(re.escape(f"{each.value} {each.phrase}") for each in HTTPStatus if each >= 400)
 _ERROR_TEXT = re.compile(
     r"\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|mcp error|traceback"
-    rf"|failed to\b|tool execution failed|\[errno |{_STATUS_LINES}"
+    rf"|failed to\b|tool execution failed|\[errno |\[(error|fatal)\]|{_STATUS_LINES}"
+    r"|http(/[\d.]+| error| status)?:? ?[45]\d\d\b"
     r"|\{'error': (['\"][^'\"]|\w+\())",  # A printed dictionary that holds an object cannot be decoded.
     re.IGNORECASE,
 )

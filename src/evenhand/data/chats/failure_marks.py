@@ -107,5 +107,8 @@ def _marks_failure(name: str, value: Any) -> bool:
     if name in STATUS_KEYS:
         status = status_in(value)
         return isinstance(status, str | int) and (folded(status) in FAILED_STATUSES or str(status) in HTTP_ERRORS)
-    flag = str(value).lower() if isinstance(value, bool | str) else None
-    return (name in ("success", "ok") and flag == "false") or (name in ("iserror", "failed") and flag == "true")
+    flag = str(value).lower() if isinstance(value, int | str) else None
+    if name in ("success", "ok"):
+        return flag in ("false", "0")
+    # A number under `failed` may count the records that a tool looked up.
+    return (name == "iserror" and flag in ("true", "1")) or (name == "failed" and flag == "true")
