@@ -113,3 +113,10 @@ def test_a_result_that_reports_an_error_does_not_meet_calls(suite, returned, pas
     steps = [{"name": "refund", "arguments": {}, "result": returned}]
     suite({"cases": cases({"calls": ["refund"]}, 1)}, bot=lambda input: {"output": "Done.", "trajectory": steps})
     assert [each.result.passed for each in run_suite().cases if each.result.metric == "calls"] == [passed]
+
+
+def test_the_table_of_changes_says_that_its_p_is_adjusted(suite, cli):
+    save(suite, cli, {"cases": cases({"contains": "ok"}, 6)}, lambda input: "ok")
+    cli("run")
+    cli("report", "--output", "report.md")
+    assert "p of a fall adjusted for the number of tests" in Path("report.md").read_text("utf-8")

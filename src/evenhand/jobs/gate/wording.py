@@ -60,7 +60,7 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
     metrics, slices = gate.metrics, _slices_to_show(gate)
     if gate.verdict in ("unproven", "no regression"):
         metrics, slices = without_doubts(metrics), without_doubts(slices)
-    blocks: list[Block] = [_table("", metrics)]
+    blocks: list[Block] = [_table("By metric, with the p of a fall adjusted for the number of tests", metrics)]
     for column in dict.fromkeys(change.column for change in slices):
         blocks.append(_table(f"By {column}, worst first", [each for each in slices if each.column == column]))
     falls = [
@@ -200,7 +200,7 @@ def _table(caption: str, changes: Sequence[Change]) -> Table:
     ]
     return Table(
         caption,
-        ["Metric", "Checks", "Mean", "Change (95% interval)", "p of a fall", "Finding"],
+        ["Metric", "Checks", "Mean", "Change (95% interval)", "Adjusted p", "Finding"],
         rows,
         bars=[change.interval for change in changes],
         bar_style="g",
