@@ -58,7 +58,6 @@ class CheckScoring(NamedTuple):
     metric: str
     metric_version: str
     source_version: str | None
-    reader: int
     judge: str
     snapshots: tuple[tuple[str, tuple[str, ...]], ...]
     """Each model that answered, with what its provider called it."""
@@ -67,9 +66,7 @@ class CheckScoring(NamedTuple):
     def of(item: ScoredCase) -> "CheckScoring":
         result = item.result
         snapshots = tuple((model, tuple(names)) for model, names in snapshots_by_model(item).items())
-        return _shared_scoring(
-            result.metric, result.metric_version, result.source_version, result.reader, result.judge, snapshots
-        )
+        return _shared_scoring(result.metric, result.metric_version, result.source_version, result.judge, snapshots)
 
 
 _shared_scoring = lru_cache(CheckScoring)

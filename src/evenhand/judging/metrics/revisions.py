@@ -2,6 +2,7 @@
 
 The second kind get a version of their own, so that a baseline from before 0.3.0 is not compared with them. The kind
 can change with the output, as when an agent stops calling tools, so later baselines are compared with both.
+A list in a suite's `contains` or `regex` has a later mark, since only its failures were once scored otherwise.
 """
 
 from typing import Any
