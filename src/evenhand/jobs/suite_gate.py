@@ -167,10 +167,10 @@ class SuiteGate:
 
     @property
     def conclusion(self) -> str:
-        """How the last target did, and why the gate is not met, or that it is though some cases failed."""
+        """How the last target did, and why the gate is not met, or that it is though some cases did not pass."""
         verdict = ["Failed:"] if self.shortfalls else []
         is_met = len(self.targets) == 1 and not (self.shortfalls or self.doubts)
-        met = ["The gate is met."] if is_met and self.last.cases.failed else []
+        met = ["The gate is met."] if is_met and self.last.cases.passed < self.last.cases.total else []
         doubts = map(after_a_failure, self.doubts) if self.shortfalls else self.doubts
         # A failure opens with its cause, which the count of passes is only if the pass rate was missed.
         lead = 0 if self.missed[:1] == ("pass_rate",) else 1

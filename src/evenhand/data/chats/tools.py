@@ -147,6 +147,8 @@ def read_result(keys: Keys) -> ToolResultPart:
     """Return the result that a tool's message or a part of a message holds."""
     name, id = keys.take_text(*_NAME_KEYS), _take_id(keys)
     value, error = keys.take_filled(*_VALUE_KEYS, *_RESULT_WRAPPERS), keys.take("error")
+    if value is None and isinstance(keys.get("data"), str | list):  # As in a streamed event that is no object.
+        value = decoded(keys.take("data"))
     failed = is_error(keys.take("iserror")) or is_error(error)
     if keys.get("status") == "error":
         failed = bool(keys.take("status"))

@@ -101,6 +101,31 @@ def with_gaps_said(scores: Scores) -> Scores:
     return replace(scores, gate=replace(gate, doubts=[doubt]))
 
 
+def with_unscored_checks_said(scores: Scores) -> Scores:
+    """Return gated scores with a doubt for each check that was never scored, if the gate would otherwise be met."""
+    gate = scores.gate
+    assert gate is not None
+    if gate.doubts or gate.shortfalls:
+        return scores
+    return replace(scores, gate=replace(gate, doubts=_never_scored(scores.cases)))
+
+
+def _never_scored(items: Iterable[ScoredCase]) -> list[str]:
+    """Return a doubt for each check that several cases have and none was scored on, which a pass rate would hide."""
+    scored, unscored = set(), defaultdict[str, set[str]](set)
+    for item in items:
+        case, result = item.case, item.result
+        if result.score is not None or result.only_labelled:
+            scored.add(result.metric)
+        elif not (case.failure and prohibition_of(result)):  # The crash has failed its trial already.
+            unscored[result.metric].add(str(case.id))
+    return [
+        f"Inconclusive: {name} was scored on none of the {len(ids):,} cases that have it: {listed(sorted(ids))}."
+        for name, ids in unscored.items()
+        if name not in scored and len(ids) > 1
+    ]
+
+
 def without_baseline(scores: Scores, doubt: str | None) -> Scores:
     """Return gated scores for which no baseline excuses anything forbidden, with any doubt that its lack raises."""
     gate = scores.gate

@@ -29,6 +29,7 @@ from evenhand.jobs.suite.gate import (
     gated_comparison,
     gated_scores,
     with_gaps_said,
+    with_unscored_checks_said,
     without_baseline,
 )
 from evenhand.jobs.suite.leaks import notes_on_leaks
@@ -193,7 +194,7 @@ class LoadedSuite:
         else:
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=on_changes)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
-        scores = with_gaps_said(scores)
+        scores = await asyncio.to_thread(with_unscored_checks_said, with_gaps_said(scores))
         scores = replace(scores, gate=self._with_reuse(scores.gate))
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
         leaks = warn_all(await asyncio.to_thread(notes_on_leaks, self.targets))
