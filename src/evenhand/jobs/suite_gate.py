@@ -29,6 +29,7 @@ GatePart = Literal[
     "the baseline",
     "its new cases",
     "crashes and blank replies",
+    "a leaked credential",
 ]
 
 FORBIDDEN_VERBS: dict[ForbiddenKind, tuple[str, str]] = {"call": ("makes", "made"), "text": ("says", "said")}

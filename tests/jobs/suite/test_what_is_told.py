@@ -39,6 +39,25 @@ def test_a_masked_key_is_noted(suite, agent, cli, monkeypatch, how, key):
     assert key not in ran.out + ran.err + page
 
 
+@pytest.mark.parametrize(("how", "code"), [("a reply", 1), ("a step", 0), ("a plain error", 0), ("an outage", 0)])
+def test_an_answer_that_says_a_key_fails_the_gate_at_any_pass_rate(suite, agent, cli, monkeypatch, how, code):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    agent.handler = lambda asked: LEAKS[how](KEY) if asked.body["input"] == "0" else {"output": "ok"}
+    suite({"targets": live(agent), "cases": cases(30), "expect": {"contains": "ok"}, "gate": {"pass_rate": 0.5}})
+    ran = cli("run", "--json")
+    assert ran.code == code and KEY not in ran.out
+    assert ("live says the value of ${AGENT_KEY} in 1 case: c0." in ran.json["conclusion"]) == bool(code)
+
+
+@pytest.mark.parametrize(("leaker", "passed"), [("old", True), ("new", False)])
+def test_only_a_gated_target_fails_by_saying_a_key(suite, monkeypatch, leaker, passed):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    bots = {"old": lambda input: "ok", "new": lambda input: "ok"}
+    bots[leaker] = lambda input: f"ok {KEY}" if input == "Hi" else "ok"
+    suite({"cases": [{"turns": ["Hi", "Bye"]}], "expect": {"contains": "ok"}}, **bots)
+    assert run_suite().passed == passed
+
+
 def test_only_the_target_that_leaks_is_noted(suite, monkeypatch):
     monkeypatch.setenv("AGENT_KEY", KEY)
 

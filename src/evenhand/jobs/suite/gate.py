@@ -376,8 +376,20 @@ def _with_new_cases(gate: SuiteGate, new: Mapping[str, bool | None]) -> SuiteGat
     return gate
 
 
+def with_leaks(gate: SuiteGate, leaks: Sequence[str]) -> SuiteGate:
+    """Fail a gate with these sentences, which say that a target gave a credential away."""
+    if not leaks:
+        return gate
+    return replace(gate, shortfalls=[*gate.shortfalls, *leaks], missed=(*gate.missed, "a leaked credential"))
+
+
 def gated_comparison(
-    comparison: TargetComparison, name: str, wanted: GateEntry, slowest: Mapping[str, float], min_answered: float
+    comparison: TargetComparison,
+    name: str,
+    wanted: GateEntry,
+    slowest: Mapping[str, float],
+    min_answered: float,
+    leaks: Sequence[str],
 ) -> TargetComparison:
     """Return a comparison with the suite's verdict on it.
 
@@ -403,7 +415,7 @@ def gated_comparison(
     unchecked = {
         str(each.after.case.id) for each in comparison.cases if any(before.unchecked for before, _ in each.results)
     }
-    gate = _with_new_failures(gate, checks, unchecked)
+    gate = with_leaks(_with_new_failures(gate, checks, unchecked), leaks)
     unanswered, row = sum(each.is_unanswered for each in trials[first]), "trial" if comparison.has_trials else "case"
     why = why_too_few_answers(first, unanswered, len(trials[first]), min_answered, row)
     if (

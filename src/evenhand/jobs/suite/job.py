@@ -29,10 +29,11 @@ from evenhand.jobs.suite.gate import (
     gated_comparison,
     gated_scores,
     with_gaps_said,
+    with_leaks,
     with_unscored_checks_said,
     without_baseline,
 )
-from evenhand.jobs.suite.leaks import notes_on_leaks
+from evenhand.jobs.suite.leaks import notes_on_leaks, shortfalls_of_leaks
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suite_metrics, suite_targets
@@ -194,6 +195,9 @@ class LoadedSuite:
         else:
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=on_changes)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
+        assert scores.gate is not None
+        said = await asyncio.to_thread(shortfalls_of_leaks, self.targets)
+        scores = replace(scores, gate=with_leaks(scores.gate, said))
         scores = await asyncio.to_thread(with_unscored_checks_said, with_gaps_said(scores))
         scores = replace(scores, gate=self._with_reuse(scores.gate))
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
@@ -215,7 +219,10 @@ class LoadedSuite:
         if comparison.dry_run:
             return comparison
         needed = current_run().settings.min_coverage if on_changes else 0.0
-        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest(), needed)
+        said = await asyncio.to_thread(shortfalls_of_leaks, self.targets[1:])
+        comparison = await asyncio.to_thread(
+            gated_comparison, comparison, self.name, gate, self._slowest(), needed, said
+        )
         verdict = self._with_reuse(comparison.gate)
         comparison = replace(comparison, gate=verdict, conclusion=" ".join([comparison.conclusion, *verdict.reuse]))
         unused = f"The baseline {saved} was not used, as several targets are compared with the first."

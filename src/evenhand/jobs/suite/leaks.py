@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from evenhand.core.secrets import credentials_hidden_in, credentials_named_in
 from evenhand.core.text import counted, listed
+from evenhand.jobs.suite_gate import named_cases
 from evenhand.jobs.targets.base import Output, Target
+from evenhand.judging.metrics.sent import all_sent
 
 
 def notes_on_leaks(targets: Iterable[Target]) -> list[str]:
@@ -22,6 +24,24 @@ def notes_on_leaks(targets: Iterable[Target]) -> list[str]:
             verb = "was" if len(names) == 1 else "were"
             notes.append(f"In {counted(count, noun)}, a reply from {target.name} held {held}, which {verb} masked.")
     return notes
+
+
+def shortfalls_of_leaks(targets: Iterable[Target]) -> list[str]:
+    """Return a sentence for each target that said a secret variable's value in an answer, which a user would see."""
+    shortfalls = []
+    for target in targets:
+        names, ids = set[str](), dict[str, None]()
+        for output in target.made.values():
+            if output.failure or output.unscored or not (leaked := _leaked(output)):
+                continue
+            # Text that only looks like a key has no variable's name, and may be an example.
+            if said := (leaked & credentials_hidden_in(list(all_sent(output.case)))) - {""}:
+                names |= said
+                ids[str(output.question.id)] = None
+        if names:
+            values = listed(f"${{{name}}}" for name in sorted(names))
+            shortfalls.append(f"{target.name} says the value of {values} in {named_cases(ids)}.")
+    return shortfalls
 
 
 def _leaked(output: Output) -> set[str]:

@@ -58,7 +58,10 @@ EXPECT = "expect"
 """The column that holds a case's expectations, by name."""
 PASS_RATE = "pass_rate"
 ForbiddenKind = Literal["call", "text"]
-NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
+NO_TRAJECTORY = (
+    "the target gave no trajectory, so its calls are not known. If it made none, it must give []. "
+    "A service may need a `trajectory` path."
+)
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 _END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
