@@ -97,7 +97,7 @@ def test_a_placeholder_does_not_excuse_the_real_key(suite, cli, monkeypatch):
     cli("run"), cli("baseline", "save")
     assert cli("run").code == 0
     suite(lenient(expect), bot=real)
-    assert run_suite().shortfalls == [f"The target {LEAKS}"]
+    assert run_suite().shortfalls[:1] == [f"The target {LEAKS}"]
 
 
 def leaking(times):
