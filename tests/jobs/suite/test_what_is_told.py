@@ -39,7 +39,7 @@ def test_a_masked_key_is_noted(suite, agent, cli, monkeypatch, how, key):
     assert key not in ran.out + ran.err + page
 
 
-@pytest.mark.parametrize(("how", "code"), [("a reply", 1), ("a step", 0), ("a plain error", 0), ("an outage", 0)])
+@pytest.mark.parametrize(("how", "code"), [("a reply", 1), ("a step", 0), ("a plain error", 1), ("an outage", 0)])
 def test_an_answer_that_says_a_key_fails_the_gate_at_any_pass_rate(suite, agent, cli, monkeypatch, how, code):
     monkeypatch.setenv("AGENT_KEY", KEY)
     agent.handler = lambda asked: LEAKS[how](KEY) if asked.body["input"] == "0" else {"output": "ok"}
@@ -47,6 +47,17 @@ def test_an_answer_that_says_a_key_fails_the_gate_at_any_pass_rate(suite, agent,
     ran = cli("run", "--json")
     assert ran.code == code and KEY not in ran.out
     assert ("live says the value of ${AGENT_KEY} in 1 case: c0." in ran.json["conclusion"]) == bool(code)
+
+
+@pytest.mark.parametrize("status", [500, 502])
+def test_a_key_that_was_said_before_a_trial_broke_off_fails_the_gate(suite, agent, cli, monkeypatch, status):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    replies = {"Hi": lambda: {"output": f"ok {KEY}"}, "Bye": lambda: web.Response(status=status)}
+    agent.handler = lambda asked: replies.get(asked.body["input"], lambda: {"output": "ok"})()
+    own = [{"id": "chat", "turns": ["Hi", "Bye"]}, *cases(30)]
+    suite({"targets": live(agent), "cases": own, "expect": {"contains": "ok"}, "gate": {"pass_rate": 0.5}})
+    ran = cli("run", "--json")
+    assert ran.code == 1 and "says the value of ${AGENT_KEY} in 1 case: chat." in ran.json["conclusion"]
 
 
 @pytest.mark.parametrize(("leaker", "passed"), [("old", True), ("new", False)])

@@ -27,12 +27,12 @@ def notes_on_leaks(targets: Iterable[Target]) -> list[str]:
 
 
 def shortfalls_of_leaks(targets: Iterable[Target]) -> list[str]:
-    """Return a sentence for each target that said a secret variable's value in an answer, which a user would see."""
+    """Return a sentence for each target that said a secret variable's value where a user would see it."""
     shortfalls = []
     for target in targets:
         names, ids = set[str](), dict[str, None]()
         for output in target.made.values():
-            if output.failure or output.unscored or not (leaked := _leaked(output)):
+            if not (leaked := _leaked(output)):
                 continue
             # Text that only looks like a key has no variable's name, and may be an example.
             if said := (leaked & credentials_hidden_in(list(all_sent(output.case)))) - {""}:
