@@ -14,7 +14,7 @@ from evenhand.jobs.targets.functions.importing import file_in, import_reference
 from evenhand.jobs.targets.functions.process import ProcessTarget
 from evenhand.jobs.targets.functions.target import ObjectTarget
 from evenhand.jobs.targets.models import ModelTarget, PromptedModel
-from evenhand.jobs.targets.recorded import Recorded, outputs_of_run, replayed_run, samples_of
+from evenhand.jobs.targets.recorded import recorded_target
 from evenhand.jobs.targets.services.description import HttpTarget, is_url
 from evenhand.judging.judges.base import Judge
 from evenhand.llm.gateway import current_run
@@ -103,8 +103,7 @@ def _resolve(name: str, target: Any, files: set[Path]) -> Target:
         case str() if is_url(target):
             return _resolve(name, HttpTarget(target), files)
         case str() if target.startswith("run:"):
-            reference = target.removeprefix("run:")
-            return Recorded(name, outputs_of_run(reference), samples=samples_of(reference), run=replayed_run(reference))
+            return recorded_target(name, target.removeprefix("run:"))
         case str() if is_model(target):
             return PromptedModel(name, ModelTarget(target))
         case str() if target.startswith("__main__:"):  # No other process could import the running script.

@@ -181,11 +181,16 @@ class InFile(Target):
         return Output(question, self.name, unscored=ABSENT)
 
 
-def outputs_of_run(reference: str) -> list[Output]:
+def recorded_target(name: str, reference: str) -> Recorded:
     """Return a run's outputs. `reference` is its id or file, and then `:NAME` if it had several targets or models."""
     id = _run_in(reference)
-    wanted = reference[len(id) + 1 :]
     stored = _evaluations_of(id)
+    outputs = _outputs_of_run(id, stored, wanted=reference[len(id) + 1 :])
+    info = stored[0].run
+    return Recorded(name, outputs, samples=_samples_in(stored), run=ReplayedRun(info.id, info.started))
+
+
+def _outputs_of_run(id: str, stored: Sequence[StoredEvaluation], wanted: str) -> list[Output]:
     made: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
     judged: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
     answers: defaultdict[tuple[str, Hashable], defaultdict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -219,15 +224,8 @@ class _AnySummary:
     selection: Selection | None = None
 
 
-def replayed_run(reference: str) -> ReplayedRun:
-    """Return the run that has outputs. `reference` is as for `outputs_of_run`."""
-    info = _evaluations_of(_run_in(reference))[0].run
-    return ReplayedRun(info.id, info.started)
-
-
-def samples_of(reference: str) -> list[Selection]:
-    """Return the samples that a run's jobs drew. `reference` is as for `outputs_of_run`."""
-    stored = _evaluations_of(_run_in(reference))
+def _samples_in(stored: Sequence[StoredEvaluation]) -> list[Selection]:
+    """Return the samples that a run's jobs drew."""
     summaries = (each.summary(_AnySummary) for each in stored if each.kind != OUTPUTS)
     return [each.selection for each in summaries if each and each.selection and each.selection.units is not None]
 
